@@ -1,0 +1,1 @@
+"""Training recipes, installed as `hrgr_benco.configs`."""

@@ -1,0 +1,1 @@
+"""Training, testing, predicting and exporting."""

@@ -1,0 +1,1 @@
+"""Networks, in plain PyTorch modules. Nothing here imports IMDLBenCo."""

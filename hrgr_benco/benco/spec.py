@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -25,6 +26,8 @@ class ModelSpec:
     build: Callable[..., nn.Module]
     summary: str
     extra_inputs: ExtraInputs | None = None
+    post_func: Callable[[dict[str, Any]], None] | None = None
+    """Its entry in BenCo's POSTFUNCS: it changes each finished sample in place."""
     edge_mask_width: int | None = None
     """Set for a network whose loss reads `edge_mask`."""
     needs_targets: bool = True

@@ -1,0 +1,1 @@
+"""Datasets as downloaded: pairing, reading, checking and synthesis. Imports neither torch nor BenCo."""

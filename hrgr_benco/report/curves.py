@@ -3,8 +3,9 @@
 import io
 import math
 import re
+import textwrap
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from hrgr_benco.report.csv_text import write_csv
 from hrgr_benco.report.scores import ORACLE_NOTE, SCORES, defined_scores, format_score
 from hrgr_benco.report.table import Table, print_table, printable
 
+CSV_COLUMNS = ("dataset", "suite", "kind", "level", "label", *SCORES)
 _PLOTTED = ("f1", "auc", "f1_eer")
 _MARKERS = "os^Dv<>PX"
 
@@ -30,7 +32,7 @@ def suites_of(datasets: Mapping[str, Mapping[str, Any]]) -> list[str]:
     return list(dict.fromkeys(point["suite"] for entry in datasets.values() for point in entry["curves"]))
 
 
-def plot_curves(title: str, by_model: Mapping[str, Mapping[str, Any]], suite: str) -> bytes:
+def plot_curves(title: Sequence[str], by_model: Mapping[str, Mapping[str, Any]], suite: str) -> bytes:
     """A PNG with a panel for each score and kind of perturbation, and a line for each model.
 
     `by_model` holds each model's entry for one dataset of a robustness.json.
@@ -46,7 +48,9 @@ def plot_curves(title: str, by_model: Mapping[str, Mapping[str, Any]], suite: st
         levels.setdefault(kind, []).append(level)
     scores = defined_scores((entry["clean"] for entry in by_model.values()), _PLOTTED) or ["false_alarm_rate"]
 
-    figure = Figure(figsize=(2.9 * max(len(levels), 3), 2.1 * len(scores) + 1.2), layout="constrained")
+    lines = [line for text in title for line in textwrap.wrap(printable(text), 100)]
+    size = (2.9 * max(len(levels), 3), 2.1 * len(scores) + 0.2 * len(lines) + 1)
+    figure = Figure(figsize=size, layout="constrained")
     axes = figure.subplots(len(scores), len(levels), sharey="row", sharex="col", squeeze=False)
     styles: list[dict[str, Any]] = [
         {"color": f"C{index % 10}", "marker": _MARKERS[index % len(_MARKERS)], "markersize": 4}
@@ -62,7 +66,7 @@ def plot_curves(title: str, by_model: Mapping[str, Mapping[str, Any]], suite: st
             panel.grid(alpha=0.3)
     for panel, kind in zip(axes[-1], levels, strict=True):
         panel.set_xlabel(KINDS[kind].axis if kind in KINDS else printable(kind), parse_math=False)
-    figure.suptitle(printable(title), parse_math=False)
+    figure.suptitle("\n".join(lines), fontsize="medium", parse_math=False)
     legend = figure.legend(
         [Line2D([], [], **style) for style in styles],
         [f" {printable(model)}" for model in by_model],  # Matplotlib hides a label that starts with _.
@@ -81,14 +85,16 @@ def plot_curves(title: str, by_model: Mapping[str, Mapping[str, Any]], suite: st
     return png.getvalue()
 
 
-def write_plots(dataset: str, by_model: Mapping[str, Mapping[str, Any]], output_dir: Path) -> list[Path]:
-    """Write robustness_<dataset>_<suite>.png for each suite that was run."""
+def write_plots(
+    dataset: str, by_model: Mapping[str, Mapping[str, Any]], output_dir: Path, caveats: Sequence[str] = ()
+) -> list[Path]:
+    """Write robustness_<dataset>_<suite>.png for each suite that was run, with `caveats` under its title."""
     paths = []
     for suite in suites_of(by_model):
         stem = re.sub(r'[/\\:*?"<>|%]', lambda match: f"%{ord(match[0]):02X}", f"{dataset}_{suite}")
         paths.append(output_dir / f"robustness_{stem}.png")
         with atomic_write(paths[-1]) as file:
-            file.write(plot_curves(f"{dataset}, {suite} suite", by_model, suite))
+            file.write(plot_curves([f"{dataset}, {suite} suite", *caveats], by_model, suite))
     return paths
 
 
@@ -96,7 +102,7 @@ def write_curves(robustness: Mapping[str, Any], output_dir: Path) -> None:
     """Write robustness.csv and the curves of a robustness.json."""
     datasets = robustness["datasets"]
     rows = [{**point, "dataset": name} for name, entry in datasets.items() for point in points(entry)]
-    write_csv(output_dir / "robustness.csv", rows, ["dataset", "suite", "kind", "level", "label", *SCORES])
+    write_csv(output_dir / "robustness.csv", rows, CSV_COLUMNS)
     for name, entry in datasets.items():
         write_plots(name, {robustness["model"]["name"]: entry}, output_dir)
 

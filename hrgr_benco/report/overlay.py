@@ -61,7 +61,7 @@ def _draw_upright_borders(picture: np.ndarray, labels: np.ndarray, thickness: in
 
 
 def draw_regions(image: np.ndarray, labels: np.ndarray, adjacency: np.ndarray) -> np.ndarray:
-    """A copy of an RGB uint8 image (H, W, 3) with the borders of regions and the graph between their centroids.
+    """A copy of an RGB uint8 image (H, W, 3) with region borders and the graph between centroids.
 
     `labels` (h, w) covers the whole image and indexes `adjacency` (n, n). Nodes without a pixel are left out.
     """

@@ -31,7 +31,7 @@ def write_prediction_page(output_dir: Path, records: Iterable[Mapping[str, Any]]
     """Write index.html, which links to the pictures in `output_dir` and builds one page of cards at a time.
 
     A record has `name`, `image` (absolute), `width`, `height`, `score`, `tampered_fraction`, `regions` (from
-    `suspect_regions`), and `map`, `overlay`, `preview` and `graphs` relative to `output_dir`. The record of an
+    `suspect_regions`), and `map`, `overlay`, `preview` and `graphs` relative to `output_dir`. That of an
     image that failed has `name` and `error`.
     """
     cards = [_card(record) for record in records]

@@ -30,7 +30,7 @@ def defined_scores(entries: Iterable[Mapping[str, Any]], among: Iterable[str] = 
 
 
 def print_scores(datasets: Mapping[str, Mapping[str, Any]]) -> None:
-    """Print the "datasets" of a results.json: localization, then detection where there are authentic images."""
+    """Print the "datasets" of a results.json: localization, then detection if any image is authentic."""
     for title, scores, counts, notes in (
         ("Localization, mean over tampered images", PIXEL_SCORES, ("images", "skipped"), [ORACLE_NOTE]),
         ("Detection, per image", IMAGE_SCORES, ("images", "authentic"), []),

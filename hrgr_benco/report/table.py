@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import rich.box
 import rich.table
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.text import Text
 
 
@@ -24,7 +24,10 @@ class Table:
     warnings: Sequence[str] = ()
     """What a reader has to know before the figures: every form shows these above them."""
     text_columns: int = 1
-    """This many columns are aligned left, the rest right."""
+    """This many columns are aligned left. The rest hold figures, each with its interval on a second line."""
+
+
+_WIDEST_TEXT = 60
 
 
 def printable(text: str) -> str:
@@ -34,11 +37,14 @@ def printable(text: str) -> str:
 
 def print_table(table: Table) -> None:
     def cell(text: str) -> Text:
-        return Text(printable(text), style="bold" if isinstance(text, Strong) else "")
+        first, *rest = map(printable, text.split("\n"))
+        style = "bold" if isinstance(text, Strong) else ""
+        return Text.assemble((first, style), *((f"\n{line}", "dim") for line in rest))
 
     grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(table.header):
-        grid.add_column(cell(heading), justify="left" if index < table.text_columns else "right")
+        justify: JustifyMethod = "left" if index < table.text_columns else "right"
+        grid.add_column(cell(heading), justify=justify, max_width=_WIDEST_TEXT, overflow="fold")
     for row in table.rows:
         grid.add_row(*map(cell, row))
 
@@ -54,8 +60,12 @@ def print_table(table: Table) -> None:
     console.print()
 
 
+def _one_line(text: str) -> str:
+    return printable(text.replace("\n", " "))
+
+
 def _markdown_text(text: str) -> str:
-    escaped = re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", printable(text))
+    escaped = re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", _one_line(text))
     return f"**{escaped.strip()}**" if isinstance(text, Strong) else escaped
 
 
@@ -108,7 +118,7 @@ def _latex_character(char: str) -> str:
 
 
 def _latex_text(text: str) -> str:
-    escaped = "".join(map(_latex_character, unicodedata.normalize("NFC", printable(text))))
+    escaped = "".join(map(_latex_character, unicodedata.normalize("NFC", _one_line(text))))
     return rf"\textbf{{{escaped}}}" if isinstance(text, Strong) else escaped
 
 
@@ -116,7 +126,10 @@ def _as_latex(table: Table) -> str:
     def line(cells: Sequence[str]) -> str:
         return " & ".join(map(_latex_text, cells)) + r" \\"
 
-    alignment = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
+    alignment = "".join(
+        "r" if index >= table.text_columns else "p{9cm}" if max(map(len, column)) > _WIDEST_TEXT else "l"
+        for index, column in enumerate(zip(table.header, *table.rows, strict=True))
+    )
     return "\n".join(
         [
             r"\begin{table}[!htbp]",

@@ -61,7 +61,7 @@ def test_a_quarter_turn_is_exact():
 def test_rotation_keeps_a_forgery_in_the_corner_under_its_mask():
     _, mask = scene()
     turned, turned_mask = apply("rotation", 45, np.dstack([mask * 255] * 3), mask)
-    assert turned_mask.sum() == pytest.approx(mask.sum(), rel=0.08)
+    assert np.count_nonzero(turned_mask) == pytest.approx(np.count_nonzero(mask), rel=0.08)
     assert ((turned[..., 0] > 127) != turned_mask).sum() <= 4
 
 

@@ -8,8 +8,14 @@ from hrgr_benco.report.prediction_page import write_prediction_page
 def test_names_stay_text_and_links_reach_their_files(tmp_path):
     name = "</script><b>&=x #1?%20.jpg"
     record = {
-        **{"name": name, "image": str(tmp_path / "a.jpg"), "width": 4, "height": 3, "score": 0.5},
-        **{"tampered_fraction": 0.0, "regions": [], "graphs": []},
+        "name": name,
+        "image": str(tmp_path / "a.jpg"),
+        "width": 4,
+        "height": 3,
+        "score": 0.5,
+        "tampered_fraction": 0.0,
+        "regions": [],
+        "graphs": [],
         **dict.fromkeys(("map", "overlay", "preview"), "javascript:<b>&=x #1?%20.png"),
     }
     write_prediction_page(tmp_path, [record, {"name": "\udcff.jpg", "image": "/b", "error": "<i>cut short"}])

@@ -43,7 +43,7 @@ function card(record) {
   const pictures = (children) => element("div", { className: "pictures" }, ...children);
   node.append(
     element("p", {},
-      element("meter", { value: record.score }), " Score ", element("strong", {}, record.score.toFixed(3)),
+      element("meter", { value: record.score, low: 0.5, high: 0.5, optimum: 0 }), " Score ", element("strong", {}, record.score.toFixed(3)),
       ` · ${(100 * record.tampered_fraction).toFixed(2)}% suspect · ${record.width}×${record.height} · `,
       element("a", { href: record.map }, "map")),
     pictures([

@@ -1,0 +1,6 @@
+"""The HRGR paper's robustness figure."""
+
+from harness.command import reproduce
+
+if __name__ == "__main__":
+    raise SystemExit(reproduce("hrgr_robustness"))

@@ -51,7 +51,7 @@ def _jpeg(image: np.ndarray, quality: float, _: np.random.Generator) -> np.ndarr
 def _rotate(pixels: np.ndarray, degrees: float, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
     """Turn counter-clockwise on a canvas that holds the whole image, so that no forgery leaves the frame."""
     height, width = pixels.shape[:2]
-    matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
+    matrix: np.ndarray = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
     canvas = np.ceil(np.abs(matrix[:, :2]) @ (width, height) - 1e-6).astype(int)
     matrix[:, 2] += (canvas - (width, height)) / 2
     return cv2.warpAffine(pixels, matrix, canvas.tolist(), flags=interpolation)

@@ -111,7 +111,7 @@ _LATEX_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030c\u0327", "`'^~\"v
 def _latex_character(char: str) -> str:
     if char in _LATEX_SYMBOLS or char.isascii():
         return _LATEX_SYMBOLS.get(char, char)
-    letter, *marks = unicodedata.normalize("NFD", char)
+    letter, *marks = list(unicodedata.normalize("NFD", char))
     if letter.isascii() and len(marks) == 1 and marks[0] in _LATEX_ACCENTS:
         return f"\\{_LATEX_ACCENTS[marks[0]]}{{{letter}}}"
     return f"(U+{ord(char):04X})"  # pdfLaTeX stops at a character that it has no font for.

@@ -25,7 +25,7 @@ CASIA_FORGERY = re.compile(
 )
 _CASIA_PHOTO = re.compile(r"au_([a-z]{3})_(\d{4,5})")
 _COVERAGE_IMAGE = re.compile(r"(\d+)(t?)")
-_COLUMBIA_IMAGE = re.compile(r"((?:canong3|canonxt|nikond70|kodakdcs330)_\w+_)(\d+)")
+_NUMBERED = re.compile(r"(.*?)(\d*)")
 _NIST_MASK = re.compile(r"/reference/[^/]+/mask/[^/]+$", re.IGNORECASE)
 _SYNTHETIC = re.compile(r"\d+_(?:splice|copy_move|removal|authentic)_(photo\d+)")
 
@@ -59,7 +59,9 @@ class Recogniser:
         mask_name = stem(entry.mask or "").lower()
         if match := CASIA_FORGERY.fullmatch(name):
             benchmark = CASIA1 if match["version"] == "sp" else CASIA2
-            return Facts(benchmark, match["host"], fit=_if_needed(_CASIA1_FITS.get(name), entry))
+            # Some image names have their two sources swapped; the mask's name has the background first.
+            host = (CASIA_FORGERY.fullmatch(mask_name) or match)["host"]
+            return Facts(benchmark, host, fit=_if_needed(_CASIA1_FITS.get(name), entry))
         if match := _CASIA_PHOTO.fullmatch(name):
             return Facts(CASIA1 if len(match[2]) == 4 else CASIA2, match[1] + match[2])
         if (match := _COVERAGE_IMAGE.fullmatch(name)) and (
@@ -67,7 +69,7 @@ class Recogniser:
         ):
             fit = _if_needed(_COVERAGE_FITS.get(int(match[1])), entry)
             return Facts(COVERAGE, f"coverage{match[1]}", fit=fit)
-        if mask_name.endswith("_edgemask") or _COLUMBIA_IMAGE.fullmatch(name):
+        if mask_name.endswith("_edgemask") or base_name(folder).lower() in ("4cam_auth", "4cam_splc"):
             return Facts(COLUMBIA, encoding=Encoding.GREEN)
         if name.startswith("nc2016"):
             # Masks kept anywhere else are somebody's converted copies.
@@ -104,7 +106,7 @@ def published_test_list(file_name: str) -> dict[str, str]:
 
 
 def split_of(entry: Entry, benchmark: str) -> str | None:
-    """ "train", "test", "" for an image that the split leaves out, or None where there is no split."""
+    """One of "train", "test", "" for an image that the split leaves out, or None where there is no split."""
     name = stem(entry.image).lower()
     if benchmark in (CASIA1, CASIA2):
         tested = benchmark == CASIA1
@@ -114,10 +116,10 @@ def split_of(entry: Entry, benchmark: str) -> str | None:
         if entry.mask is None and not entry.fault:
             return ""
         tested = name in published_test_list("nist16_test.txt")
-    elif benchmark == COLUMBIA and (match := _COLUMBIA_IMAGE.fullmatch(name)):
+    elif benchmark == COLUMBIA and (match := _NUMBERED.fullmatch(name)):
         # A coin sends one of each two consecutive numbers to each side: exact halves, and an image
         # keeps its side when only part of the dataset is present.
-        couple, second = divmod(int(match[2]) - 1, 2)
+        couple, second = divmod(int(match[2] or 0) - 1, 2)
         tested = hashlib.sha256(f"{_COLUMBIA_SEED}:{match[1]}{couple}".encode()).digest()[0] % 2 == second
     else:
         return None

@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 from hrgr_benco.data.images import DEEP_MODES
 from hrgr_benco.data.samples import Encoding
@@ -47,6 +47,8 @@ def _channels(picture: Image.Image) -> tuple[list[np.ndarray], np.ndarray | None
         return [np.nan_to_num(np.asarray(picture))], None
     if picture.mode in ("1", "L"):
         return [np.asarray(picture if picture.mode == "L" else picture.convert("L"))], None
+    if (deep := _deep_colour_planes(picture)) is not None:
+        return deep, None
     mode = "RGBA" if picture.has_transparency_data else "RGB"
     planes = [
         np.asarray(band) for band in (picture if picture.mode == mode else picture.convert(mode)).split()
@@ -55,6 +57,17 @@ def _channels(picture: Image.Image) -> tuple[list[np.ndarray], np.ndarray | None
         return planes, None
     opaque = planes[3] > planes[3].max() // 2
     return planes[:3], opaque.view(np.uint8) if opaque.any() and not opaque.all() else None
+
+
+def _deep_colour_planes(picture: Image.Image) -> list[np.ndarray] | None:
+    """Pillow keeps only the high byte of 16-bit RGB, which would erase a mask of 0/1 or 0/255."""
+    if not isinstance(picture, ImageFile.ImageFile) or picture.fp is None:
+        return None
+    if not any("RGB;16" in str(tile[3]) for tile in picture.tile):
+        return None
+    picture.fp.seek(0)
+    pixels = cv2.imdecode(np.frombuffer(picture.fp.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    return None if pixels is None else list(cv2.split(pixels)[2::-1])
 
 
 def _is_red_and_green(colours: list[np.ndarray], level: np.ndarray, encoding: Encoding) -> bool:

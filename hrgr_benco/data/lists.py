@@ -11,7 +11,10 @@ from hrgr_benco.data.samples import Entry, Listing
 from hrgr_benco.errors import UserError
 
 AUTHENTIC = "Negative"
-_FORMS = f'[["image", "mask" or "{AUTHENTIC}"], ...], {{"name": "dataset", ...}} or [["ManiDataset", "dataset"], ...]'
+_FORMS = (
+    f'[["image", "mask" or "{AUTHENTIC}"], ...], {{"name": "dataset", ...}} '
+    'or [["ManiDataset", "dataset"], ...]'
+)
 
 
 class Collection(NamedTuple):
@@ -38,8 +41,8 @@ def read_list(file: Path) -> Listing | Collection:
         content = json.loads(file.read_bytes(), object_pairs_hook=refuse_repeats)
     except ValueError as error:
         raise UserError(
-            f"{file} is not valid JSON: {error}. Expected UTF-8 text, with any backslash doubled, in the form "
-            f"{_FORMS}."
+            f"{file} is not valid JSON: {error}. Expected UTF-8 text, with any backslash doubled, "
+            f"in the form {_FORMS}."
         ) from error
     if not content or not isinstance(content, list | dict):
         raise UserError(f"{file} lists nothing. Expected {_FORMS}.")

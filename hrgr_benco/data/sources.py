@@ -17,7 +17,7 @@ _SUFFIX = re.compile(rf"(.+?)((?:@(?:{'|'.join(SELECTORS)}))*)", re.DOTALL)
 
 
 def open_sets(source: str | Path) -> list[SampleSet]:
-    """The sets of a dataset folder or a BenCo JSON list, optionally followed by @train, @test or @tampered."""
+    """The sets of a dataset folder or a BenCo JSON list, which may end in @train, @test or @tampered."""
     path, suffix = _locate(str(source), (Path.cwd().as_posix(),))
     content = _read(path)
     if isinstance(content, Listing):

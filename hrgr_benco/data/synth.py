@@ -132,7 +132,8 @@ def _inpaint(region: np.ndarray, shape: np.ndarray, rng: np.random.Generator) ->
 def _blend(region: np.ndarray, patch: np.ndarray, shape: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Feathered inwards only, so no pixel outside the shape changes."""
     depth = cv2.distanceTransform(shape, cv2.DIST_L2, 3)
-    alpha = np.minimum(depth / np.float32(rng.uniform(1, 4) if rng.random() < 0.6 else 0.5), np.float32(1))
+    feather = np.float32(rng.uniform(1, 4) if rng.random() < 0.6 else 0.5)
+    alpha = np.minimum(depth, feather) / feather
     return cv2.blendLinear(patch, region, alpha, 1 - alpha)
 
 

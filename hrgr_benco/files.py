@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -37,3 +38,20 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def refuse_to_overwrite(paths: Iterable[Path], overwrite: bool) -> None:
+    if not overwrite and (existing := next((path for path in paths if path.exists()), None)):
+        raise UserError(
+            f"{existing} already exists. Choose another place for the output, or pass --overwrite."
+        )
+
+
+@contextmanager
+def staged_folder(path: Path) -> Iterator[Path]:
+    """An empty folder to fill, which gets the name `path` only once it is whole."""
+    staging = path.with_name(f".{path.name}.partial")
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir(parents=True)
+    yield staging
+    staging.rename(path)

@@ -37,5 +37,7 @@ class ModelSpec:
     min_batch_size: int = 1
     needs_fp32: bool = False
     has_unused_parameters: bool = False
+    channels_last: bool = False
+    """Its convolutions are known to work in that faster memory layout."""
     stock: "ModelSpec | None" = None
     """The same network fed as stock BenCo feeds it, where that differs: for checkpoints trained there."""

@@ -61,7 +61,9 @@ def _internimage(source: bool | Path) -> InternImage:
     network = InternImage()
     if isinstance(source, Path):
         state = rename_release_keys(state_in(read_weight_file(source)))
-        state = {name: tensor for name, tensor in state.items() if not name.startswith(("conv_head.", "head."))}
+        state = {
+            name: tensor for name, tensor in state.items() if not name.startswith(("conv_head.", "head."))
+        }
         # The classifier was trained without layer scales.
         scales = {name: tensor for name, tensor in network.state_dict().items() if ".gamma" in name}
         load_strictly(network, scales | state, source)
@@ -114,7 +116,9 @@ class TimmBackbone(nn.Module):
             self.patch_size = reductions[0]
             options["out_indices"] = [len(reductions) * quarter // 4 - 1 for quarter in (1, 2, 3, 4)]
         else:
-            nearest = [min(reversed(range(len(reductions))), key=lambda i: abs(reductions[i] - s)) for s in STRIDES]
+            nearest = [
+                min(reversed(range(len(reductions))), key=lambda i: abs(reductions[i] - s)) for s in STRIDES
+            ]
             options["out_indices"] = sorted(set(nearest))
         if name.startswith("hrnet"):
             options["feature_location"] = ""  # The four branches themselves, as segmentation uses them.

@@ -39,7 +39,9 @@ class UPerHead(nn.Module):
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
         """Maps, finest first -> logits (B, 2, H, W) at the finest map's size."""
-        pooled = [pool(F.adaptive_avg_pool2d(maps[-1], n)) for pool, n in zip(self.pools, _POOL_SIZES, strict=True)]
+        pooled = [
+            pool(F.adaptive_avg_pool2d(maps[-1], n)) for pool, n in zip(self.pools, _POOL_SIZES, strict=True)
+        ]
         top_down = self.bottleneck(maps[-1], *pooled)
         outputs = [top_down]
         for level in reversed(range(len(self.lateral_convs))):

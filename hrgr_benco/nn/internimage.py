@@ -34,7 +34,9 @@ class DeformableConv(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.groups = channels // _CHANNELS_PER_GROUP
-        self.dw_conv = nn.Sequential(_Conv(channels, channels, 1, groups=channels), _norm(channels), nn.GELU())
+        self.dw_conv = nn.Sequential(
+            _Conv(channels, channels, 1, groups=channels), _norm(channels), nn.GELU()
+        )
         self.offset = Linear(channels, self.groups * 18)
         self.mask = Linear(channels, self.groups * 9)
         self.input_proj = Linear(channels, channels)
@@ -48,7 +50,9 @@ class DeformableConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         context = self.dw_conv(x)
-        return self.output_proj(dcnv3(self.input_proj(x), self.offset(context), self.mask(context), self.groups))
+        return self.output_proj(
+            dcnv3(self.input_proj(x), self.offset(context), self.mask(context), self.groups)
+        )
 
 
 class _Mlp(nn.Module):

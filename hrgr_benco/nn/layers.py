@@ -43,4 +43,6 @@ class ConvBlock(nn.Module):
             return bn(x)
         # In place: on a CPU, fresh memory for a large map costs more than this arithmetic.
         scale = bn.weight * torch.rsqrt(bn.running_var + bn.eps)
-        return torch.addcmul((bn.bias - bn.running_mean * scale)[:, None, None], x, scale[:, None, None], out=x)
+        return torch.addcmul(
+            (bn.bias - bn.running_mean * scale)[:, None, None], x, scale[:, None, None], out=x
+        )

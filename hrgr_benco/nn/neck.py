@@ -79,7 +79,9 @@ class HRGRNeck(nn.Module):
         """The regions of each enhanced map."""
         received = tuple(x.shape[1] if x.ndim == 4 else tuple(x.shape) for x in maps)
         if received != self.channels:
-            raise ValueError(f"This neck takes (B, C, H, W) maps with C = {self.channels}, but got {received}.")
+            raise ValueError(
+                f"This neck takes (B, C, H, W) maps with C = {self.channels}, but got {received}."
+            )
         return [self._divide_level(level, maps[level]) for level in range(len(self.regions))]
 
     def _divide_level(self, level: int, features: Tensor) -> Regions:
@@ -91,7 +93,10 @@ class HRGRNeck(nn.Module):
             labels = home_cells((height, width), grid, features.device).expand(batch, -1, -1)
         elif self.equations == "paper":
             assignment = dense_assignment(self.embedders[level](features), grid, _ITERATIONS)
-            nodes, labels = weighted_means(assignment, features), assignment.argmax(-1).view(batch, height, width)
+            nodes, labels = (
+                weighted_means(assignment, features),
+                assignment.argmax(-1).view(batch, height, width),
+            )
         else:
             nodes, labels = partition(self.embedders[level](features), features, grid, _ITERATIONS)
         # The release reserves some ids past the last cell. They get no edges, but self-attention sees them.
@@ -102,7 +107,9 @@ class HRGRNeck(nn.Module):
         """The adjacency (B, N, N) of each graph: one over all levels' nodes, or one per level for `layerwise`."""
         counts = [level.nodes.shape[1] for level in levels]
         if self.ablation == "layerwise":
-            return [region_adjacency(level.labels[:, None], n) for level, n in zip(levels, counts, strict=True)]
+            return [
+                region_adjacency(level.labels[:, None], n) for level, n in zip(levels, counts, strict=True)
+            ]
         stack = [
             F.interpolate(level.labels[:, None].float(), _STACK_SIZE, mode="nearest").int() + first_id
             for level, first_id in zip(levels, accumulate([0, *counts]), strict=False)

@@ -27,7 +27,10 @@ class Pyramid(nn.Module):
 
     def forward(self, maps: Sequence[Tensor], image_size: Sequence[int]) -> list[Tensor]:
         return [
-            resize(project(maps[source].permute(0, 2, 3, 1)).permute(0, 3, 1, 2), [-(-n // stride) for n in image_size])
+            resize(
+                project(maps[source].permute(0, 2, 3, 1)).permute(0, 3, 1, 2),
+                [-(-n // stride) for n in image_size],
+            )
             for source, project, stride in zip(self.sources, self.projections, STRIDES, strict=True)
         ]
 
@@ -40,7 +43,9 @@ def _noise_residuals(image: Tensor) -> Tensor:
     """
     padded = F.pad(image.float(), (1, 1, 1, 1), mode="replicate")
     along_x = padded[..., :-2] - 2 * padded[..., 1:-1] + padded[..., 2:]
-    along_y, along_both = (x[..., :-2, :] - 2 * x[..., 1:-1, :] + x[..., 2:, :] for x in (padded[..., 1:-1], along_x))
+    along_y, along_both = (
+        x[..., :-2, :] - 2 * x[..., 1:-1, :] + x[..., 2:, :] for x in (padded[..., 1:-1], along_x)
+    )
     return torch.tanh(4 * torch.cat([along_x[..., 1:-1, :], along_y, along_both], dim=1))
 
 

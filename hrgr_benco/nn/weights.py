@@ -68,7 +68,15 @@ def read_weight_file(path: Path) -> dict[str, Any]:
             f"{path} is not a weight file, or holds Python objects that could run code, so it was not loaded. "
             "Where it comes from, save its `state_dict()` alone."
         ) from error
-    except (RuntimeError, EOFError, OSError, KeyError, IndexError, ValueError, safetensors.SafetensorError) as error:
+    except (
+        RuntimeError,
+        EOFError,
+        OSError,
+        KeyError,
+        IndexError,
+        ValueError,
+        safetensors.SafetensorError,
+    ) as error:
         raise UserError(f"{path} is truncated or is not a weight file. Copy or download it again.") from error
     if not isinstance(content, dict):
         raise UserError(f"{path} holds a {type(content).__name__}, not a dictionary of weights.")
@@ -77,7 +85,9 @@ def read_weight_file(path: Path) -> dict[str, Any]:
 
 def state_in(content: Mapping[str, Any]) -> dict[str, Tensor]:
     """The weights of a checkpoint, wherever the usual tools put them, without DDP's prefix."""
-    state = next((content[key] for key in ("model", "state_dict") if isinstance(content.get(key), dict)), content)
+    state = next(
+        (content[key] for key in ("model", "state_dict") if isinstance(content.get(key), dict)), content
+    )
     return {str(name).removeprefix("module."): tensor for name, tensor in state.items()}
 
 
@@ -85,10 +95,14 @@ def load_strictly(module: nn.Module, state: Mapping[str, Tensor], source: str | 
     """Load `state`, or say how it differs from what `module` needs."""
     needed = module.state_dict()
     differences = {
-        "missing": [name for name in needed if name not in state and not name.endswith("num_batches_tracked")],
+        "missing": [
+            name for name in needed if name not in state and not name.endswith("num_batches_tracked")
+        ],
         "unexpected": [name for name in state if name not in needed],
         "of another shape": [
-            name for name in needed if name in state and getattr(state[name], "shape", None) != needed[name].shape
+            name
+            for name in needed
+            if name in state and getattr(state[name], "shape", None) != needed[name].shape
         ],
     }
     found = [f"{len(names)} {kind} (first: {names[0]})" for kind, names in differences.items() if names]

@@ -34,7 +34,9 @@ def conv3x3_of_stack(maps: Sequence[Tensor], weight: Tensor) -> Tensor:
     """
     first, width = maps[0], sum(x.shape[1] for x in maps)
     if tuple(weight.shape[1:]) != (width, 3, 3):
-        raise ValueError(f"Maps of {width} channels need a weight (O, {width}, 3, 3), not {tuple(weight.shape)}")
+        raise ValueError(
+            f"Maps of {width} channels need a weight (O, {width}, 3, 3), not {tuple(weight.shape)}"
+        )
     if backend_for(first) == "reference" or weight.shape[0] < _MIN_CHANNELS_FOR_TAPS:
         return reference.conv3x3_of_stack(maps, weight)
 

@@ -70,7 +70,9 @@ def _pass_matrices(weight: Tensor, start: int, widths: tuple[int, ...]) -> list[
     """The tap matrix of each map, for each pass over output channels."""
     passes = weight[:, start:].split(_CHANNELS_PER_PASS)
     matrices = [[_tap_matrix(part) for part in chunk.split(list(widths), dim=1)] for chunk in passes]
-    return matrices if torch.is_grad_enabled() else [[onednn.pack(matrix) for matrix in row] for row in matrices]
+    return (
+        matrices if torch.is_grad_enabled() else [[onednn.pack(matrix) for matrix in row] for row in matrices]
+    )
 
 
 def _by_gathering(images: list[Tensor], matrices: list[Tensor], size: Sequence[int]) -> Tensor:
@@ -96,7 +98,9 @@ def add_resized(total: Tensor, maps: Sequence[Tensor], weight: Tensor, start: in
     passes = prepared(weight, _pass_matrices, start, widths)
     batch = [list(images) for images in zip(*(x.permute(0, 2, 3, 1).contiguous() for x in maps), strict=True)]
     if torch.is_grad_enabled():
-        placed = [torch.cat([_by_gathering(images, matrices, size) for matrices in passes], -1) for images in batch]
+        placed = [
+            torch.cat([_by_gathering(images, matrices, size) for matrices in passes], -1) for images in batch
+        ]
         return total + torch.stack(placed).permute(0, 3, 1, 2)
     for images, target in zip(batch, total.permute(0, 2, 3, 1), strict=True):
         for matrices, channels in zip(passes, target.split(_CHANNELS_PER_PASS, -1), strict=True):

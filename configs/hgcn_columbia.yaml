@@ -1,0 +1,3 @@
+extends: hgcn_casia
+image_size: 512
+batch_size: 8

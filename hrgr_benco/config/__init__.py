@@ -1,0 +1,1 @@
+"""Typed settings for each command, and the recipes that fill them."""

@@ -31,6 +31,7 @@ class _ZooFacts:
     weights_source: str = ""
     size_multiple: int = 1
     only_size: int | None = None
+    download_switch: str | None = None
     warning: str | None = None
 
 
@@ -39,10 +40,12 @@ _ZOO = {
     "IML_ViT": _ZooFacts(
         "vit_pretrain_path", "https://dl.fbaipublicfiles.com/mae/pretrain/mae_pretrain_vit_base.pth", 32
     ),
-    "Mesorch": _ZooFacts("seg_pretrain_path", f"MiT-B3 from {_SEGFORMER}", only_size=512),
-    "MSCDI_Net": _ZooFacts("backbone_weights_path", f"mit_b4 from {_SEGFORMER}", 32),
+    "Mesorch": _ZooFacts(
+        "seg_pretrain_path", f"MiT-B3 from {_SEGFORMER}", only_size=512, download_switch="conv_pretrain"
+    ),
+    "MSCDI_Net": _ZooFacts("backbone_weights_path", f"mit_b4 from {_SEGFORMER}", 256),
     "SparseViT": _ZooFacts(
-        "pretrained_path", "uniformer_base_in1k.pth from https://huggingface.co/Sense-X/uniformer_image", 32
+        "pretrained_path", "uniformer_base_in1k.pth from https://huggingface.co/Sense-X/uniformer_image", 512
     ),
     "SPAN": _ZooFacts(
         "weight_path",
@@ -111,17 +114,21 @@ def _builder(name: str, factory: Callable[..., nn.Module]) -> Callable[..., nn.M
         flags[key] = _keyword(key, int | None, None)
     usual_size = next((own[key].default for key in size_arguments if isinstance(own[key].default, int)), 512)
     flags["image_size"] = _keyword("image_size", int, usual_size)
+    starts_random = "pretrained" in own and own["pretrained"].default in (False, None, "", "false")
+    usual_weights = "false" if starts_random else "true"
     if "pretrained" in own or facts.weights_argument:
-        flags["pretrained"] = _keyword("pretrained", str, "true")
+        flags["pretrained"] = _keyword("pretrained", str, usual_weights)
     public = inspect.Signature(list(flags.values()))
 
     def build(**given: Any) -> nn.Module:
         public.bind(**given)
-        size, pretrained = given.pop("image_size", usual_size), given.pop("pretrained", "true")
+        size, pretrained = given.pop("image_size", usual_size), given.pop("pretrained", usual_weights)
         _check_size(name, facts, size, {key: given.get(key) for key in size_arguments})
         arguments = given | dict.fromkeys(size_arguments, size)
         if "pretrained" in own:
             arguments["pretrained"] = _own_pretrained(name, own["pretrained"], pretrained)
+        if facts.download_switch and pretrained == "false":
+            arguments[facts.download_switch] = False
         with contextlib.ExitStack() as scope:
             if facts.weights_argument and pretrained == "false":
                 arguments[facts.weights_argument] = "no file"

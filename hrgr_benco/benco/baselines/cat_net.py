@@ -34,6 +34,7 @@ class CatNet(cat_net.Cat_Net):
         # BenCo's constructor needs a GPU, and only logs a warning when the weights are missing.
         nn.Module.__init__(self)
         self.model = network_CAT.CAT_Net(CfgNode(config))
+        self.model.dc_layer0_dil[0] = _Float32OnCpu(_LARGEST_COEFFICIENT + 1, 64, 3, padding=8, dilation=8)
         self.loss = network_CAT.CrossEntropy(weight=torch.tensor([0.5, 2.5]))
         for layer in self.model.modules():
             if isinstance(layer, nn.Conv2d):
@@ -74,3 +75,11 @@ class StockFedCatNet(CatNet):
 
     def rgb_input(self, image: Tensor) -> Tensor:
         return (image - 127.5) / 127.5
+
+
+class _Float32OnCpu(nn.Conv2d):
+    """On a CPU, PyTorch's channels-last bf16 kernel gives this dilated layer an infinite weight gradient."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input)

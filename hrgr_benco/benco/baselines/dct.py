@@ -11,6 +11,7 @@ from albumentations import Normalize
 from PIL import Image
 from torch import Tensor
 
+from hrgr_benco.data.images import decode_rgb, open_image, orientation
 from hrgr_benco.errors import UserError
 
 _JPEG_START = b"\xff\xd8\xff"
@@ -26,7 +27,7 @@ def dct_inputs(pixels: np.ndarray, path: Path | None) -> dict[str, Tensor]:
     those of the pixels encoded at quality 100.
     """
     jpeg = _read_own(path) if path else None
-    if jpeg is None:
+    if jpeg is None or (path and _was_turned(path, pixels)):
         # Pillow's grey is JPEG's luminance, bit for bit, and a third of the work.
         jpeg = _read(_encode(Image.fromarray(pixels).convert("L"), quality=100))
     return _as_inputs(jpeg, *pixels.shape[:2])
@@ -55,6 +56,14 @@ def _read_own(path: Path) -> jpeglib.DCTJPEG | None:
         raise UserError(f"Could not read the JPEG coefficients of {path}. Save it as PNG instead.") from error
     has_luminance = jpeg.jpeg_color_space.name in ("JCS_YCbCr", "JCS_GRAYSCALE")
     return jpeg if has_luminance and (jpeg.samp_factor[0] == jpeg.samp_factor.max(axis=0)).all() else None
+
+
+def _was_turned(path: Path, pixels: np.ndarray) -> bool:
+    """Whether `pixels` were set upright by the file's EXIF tag, and so no longer lie on its blocks."""
+    with open_image(path) as picture:
+        if orientation(picture) == 1:
+            return False
+        return not np.array_equal(pixels[: picture.height, : picture.width], decode_rgb(picture))
 
 
 def _without_metadata(content: bytes) -> bytes:

@@ -102,7 +102,7 @@ class TruFor(trufor.Trufor):
         else:
             if self.training and self.model.decode_head.linear_fuse[1].num_batches_tracked == 0:
                 warnings.warn(
-                    "Trufor's phase 3 is training on a random localiser. Pass --init_from a phase-2 checkpoint.",
+                    "Trufor's phase 3 has a random localiser. Give a phase-2 checkpoint as --init_from.",
                     stacklevel=1,
                 )
             image_logit = detection.float().squeeze(1)

@@ -1,17 +1,13 @@
 """Finding, reading and strictly checking the starting weights of a baseline."""
 
-import argparse
-import pickle
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-import torch
 from huggingface_hub import hf_hub_download
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from hrgr_benco.errors import UserError
+from hrgr_benco.nn.weights import read_weight_file, state_in
 
 _FROM_SCRATCH = "or start from random weights with --pretrained false."
 
@@ -21,7 +17,7 @@ def one_file(model: str, pretrained: str, named: str | None, hub_repo: str) -> P
     if pretrained != "true":
         if named:
             raise UserError(f"{model} was given two starting weights, {pretrained} and {named}. Keep one.")
-        return Path(pretrained)
+        return Path(pretrained).expanduser()
     if named:
         return Path(named)
     try:
@@ -42,7 +38,7 @@ def several_files(model: str, pretrained: str, named: Mapping[str, str | None], 
     if pretrained == "true":
         found = {name: Path(path) for name, path in named.items() if path}
     else:
-        given = Path(pretrained)
+        given = Path(pretrained).expanduser()
         if not given.is_dir() and not (given.is_file() and given.name in named):
             raise UserError(
                 f"--pretrained {given} is not a folder that holds {model}'s {' and '.join(named)}, "
@@ -61,31 +57,10 @@ def several_files(model: str, pretrained: str, named: Mapping[str, str | None], 
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
-    """The tensors of a weights file, out of their usual wrappers. Nothing in the file is executed."""
-    if not path.is_file():
-        raise UserError(f"There is no weights file {path}. Correct the path, {_FROM_SCRATCH}")
-    try:
-        with torch.serialization.safe_globals([argparse.Namespace]):
-            content = (
-                load_file(path)
-                if path.suffix == ".safetensors"
-                else torch.load(path, map_location="cpu", weights_only=True)
-            )
-    except (OSError, EOFError, LookupError, RuntimeError, pickle.UnpicklingError, SafetensorError) as error:
-        raise UserError(
-            f"{path} is damaged, or holds more than tensors ({type(error).__name__}). "
-            "Download it again, or save its state dict alone."
-        ) from error
-    for wrapper in ("state_dict", "model", "network"):
-        if isinstance(content, dict) and isinstance(content.get(wrapper), dict):
-            content = content[wrapper]
-    if not isinstance(content, dict):
-        raise UserError(f"{path} holds a {type(content).__name__}. Give a state dict instead.")
-    return {
-        str(key).removeprefix("module.").removeprefix("model."): value
-        for key, value in content.items()
-        if isinstance(value, Tensor)
-    }
+    """The tensors of a weights file, out of the wrappers that the baselines' authors use."""
+    content = read_weight_file(path)
+    state = state_in(content.get("network", content))
+    return {key.removeprefix("model."): value for key, value in state.items() if isinstance(value, Tensor)}
 
 
 def load_part(

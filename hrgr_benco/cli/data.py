@@ -36,8 +36,10 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _say(line: object, warning: bool = False) -> None:
-    # A file name need not be valid UTF-8.
-    print(str(line).encode("utf-8", "backslashreplace").decode(), file=sys.stderr if warning else sys.stdout)
+    stream = sys.stderr if warning else sys.stdout
+    # A file name need not be valid in the terminal's encoding.
+    encoding = stream.encoding or "utf-8"
+    print(str(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def _check(parser: Parser, argv: Sequence[str]) -> int:

@@ -13,11 +13,13 @@ from hrgr_benco.data.images import DEEP_MODES, decode_rgb, open_image, write_png
 from hrgr_benco.data.lists import AUTHENTIC
 from hrgr_benco.data.masks import decode_mask, read_header, read_pair, read_truth
 from hrgr_benco.data.outputs import file_names, refuse_among_images
-from hrgr_benco.data.parallel import map_in_threads
+from hrgr_benco.data.parallel import WORKERS, map_in_threads
 from hrgr_benco.data.samples import Encoding, Fit, Sample, SampleSet
 from hrgr_benco.data.vetting import examine, require_marks
 from hrgr_benco.errors import UserError
 from hrgr_benco.files import write_text
+
+_THUMBNAIL_BYTES = 16_000
 
 
 class Misread(NamedTuple):
@@ -94,8 +96,10 @@ def _plan(sample_set: SampleSet, file: Path, turn_masks: bool, names_only: bool)
         trusted = names_only and sample.fit is None and sample.encoding is Encoding.WHITE
         return Misread() if trusted else _misread(sample)
 
-    # Threads only slow each other down where there is nothing to decode.
-    usable, verdicts = examine(sample_set, look, 1) if names_only else examine(sample_set, look)
+    # Threads only slow each other down where there is next to nothing to decode.
+    first = [sample.image for sample in sample_set.samples[:20] if sample.image.is_file()]
+    light = names_only or all(image.stat().st_size < _THUMBNAIL_BYTES for image in first)
+    usable, verdicts = examine(sample_set, look, 1 if light else WORKERS)
     if not usable.samples:
         raise UserError(f"{usable.source} has no usable image. The first problem is {usable.problems[0]}.")
     rows, copies, unturned, clean = [], [], [], _clean_folder(file)

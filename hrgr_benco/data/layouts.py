@@ -139,7 +139,9 @@ def _pscc(root: str, folders: dict[str, str]) -> Listing | None:
         folder, lines = parent(file), Path(file).read_text("utf-8-sig", "surrogateescape").splitlines()
         written = [line.strip().strip('"').replace("\\", "/") for line in lines if line.strip()]
         images = [locator.find(line, folder) for line in written]
-        if written and not any(images):
+        if not written:
+            raise UserError(f"{file} is empty. Restore it from the download, or move its folder out.")
+        if not any(images):
             raise UserError(
                 f"None of the images in {file} exists, such as {written[0]!r}. Expected UTF-8 text with one "
                 "path per line, relative to that folder. Unpack the images, or move the folder out."

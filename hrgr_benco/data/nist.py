@@ -1,6 +1,7 @@
 """NIST16's reference files, which pair probes with masks of other names."""
 
 import csv
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,8 @@ from typing import NamedTuple
 from hrgr_benco.data.folders import base_name, list_files, stem, subfolders
 from hrgr_benco.errors import UserError
 
-_REQUIRED = ("probefilename", "probemaskfilename")
+# The group is the separator: | as published, or what a spreadsheet saved in its place.
+_HEADER = re.compile(r"^(?=.*ProbeMaskFileName)(?=.*ProbeFileName)[^|,;\t]*([|,;\t])", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -38,16 +40,14 @@ def _is_general(file: str) -> bool:
 def read_rows(file: str) -> Iterator[Row]:
     # Only file names are read, and those are ASCII.
     lines = Path(file).read_text("utf-8-sig", errors="replace").splitlines()
-    table = ([cell.strip() for cell in row] for row in csv.reader(lines, delimiter="|"))
-    for cells in table:
-        columns = [cell.lower() for cell in cells]
-        if set(_REQUIRED) <= set(columns):
-            break
-    else:
+    found = next(((n, match[1]) for n, line in enumerate(lines) if (match := _HEADER.search(line))), None)
+    if found is None:
         raise UserError(
             f"{file} is not a NIST16 reference file: expected UTF-8 text with the columns ProbeFileName and "
             "ProbeMaskFileName, separated by |. Restore it from the download."
         )
+    table = ([cell.strip() for cell in row] for row in csv.reader(lines[found[0] :], delimiter=found[1]))
+    columns = [cell.lower() for cell in next(table)]
     for cells in table:
         row = {column: cell.replace("\\", "/") for column, cell in zip(columns, cells, strict=False)}
         if row.get("probefilename"):

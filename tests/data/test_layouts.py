@@ -188,6 +188,20 @@ def test_a_datasets_own_lists_saved_on_windows(tmp_path, make, pattern):
     assert one_set(tmp_path) == clean
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+def test_nist16_references_saved_by_a_spreadsheet(tmp_path, separator):
+    clean = one_set(trees.nist(tmp_path))
+    for file in tmp_path.rglob("*.csv"):
+        file.write_text(file.read_text().replace("|", separator))
+    assert one_set(tmp_path) == clean
+
+
+def test_an_empty_pscc_list_does_not_drop_its_part_unseen(tmp_path):
+    (trees.pscc(tmp_path) / "splice/fake.txt").write_text("")
+    with pytest.raises(UserError, match=r"fake\.txt is empty"):
+        open_sets(tmp_path)
+
+
 def test_imd2020(tmp_path):
     images(tmp_path, "z1/1_fake.jpg", "z1/1_orig.jpg", "ab/c_0.png", "ab/d_0.jpg", "ab/ab_orig.jpg")
     masks(tmp_path, "z1/1_fake_mask.png", "ab/c_0_mask.png", "ab/d_0_mask.png")

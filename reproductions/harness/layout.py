@@ -35,17 +35,13 @@ def data_warnings(paper: Published, outcomes: Outcomes) -> Iterator[str]:
             if not isinstance(outcome, Outcome):
                 continue
             plan, entry = plan_of(row, column), only_dataset(outcome)
-            for source, files in outcome.training_files.items():
+            counts = outcome.training_images | {plan.test: entry.get("clean", entry)["images"]}
+            counts[plan.stages[-1].data] -= outcome.content["protocol"]["training_data"][-1]["skipped"]
+            for source, count in counts.items():
                 if source.images is None:
-                    yield f"{source} held {files} image and mask files. The paper gives no count to check."
-            trained = outcome.content["protocol"]["training_data"][-1]["images"]
-            tested = entry.get("clean", entry)["images"]
-            for verb, source, count in (
-                ("Trained", plan.stages[-1].data, trained),
-                ("Tested", plan.test, tested),
-            ):
-                if source.images not in (None, count):
-                    yield f"Not the paper's data. {verb} on {count} images of {source}, for {source.images}."
+                    yield f"{source} has {outcome.training_images[source]} images. The paper gives no count."
+                elif count != source.images:
+                    yield f"Not the paper's data: {source} has {count} usable images, not {source.images}."
 
 
 def _reasons(paper: Published, outcomes: Outcomes) -> list[str]:

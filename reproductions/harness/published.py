@@ -31,8 +31,6 @@ class Row(_Strict):
     """In place of the columns'."""
     scores: dict[str, str] = {}
     """In place of the table's."""
-    fixed_size: bool = False
-    """The network is tested at the size that it was trained at."""
 
 
 class Published(_Strict):

@@ -19,6 +19,7 @@ from typing import Any
 from harness.plans import Plan, Source, Stage
 from harness.published import Row
 from hrgr_benco import cli
+from hrgr_benco.data.sources import open_sets
 from hrgr_benco.files import write_json
 
 _INTERRUPTED = 130
@@ -37,9 +38,8 @@ class Failed(NotRun):
 class Outcome:
     content: dict[str, Any]
     """The results.json or robustness.json."""
-    folder: Path
-    training_files: dict[Source, int]
-    """How many images and masks the folder of each training set held."""
+    training_images: dict[Source, int]
+    """How many images each training set listed, before any were set aside for validation or as unusable."""
 
 
 def _digest(parts: Iterable[bytes]) -> str:
@@ -79,14 +79,14 @@ class Runner:
     """Flags for every command that only say where and how fast to run."""
     starting_weights: Mapping[str, Path] = field(default_factory=dict)
     report_only: bool = False
-    _listings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    _listings: dict[str, str] = field(default_factory=dict)
     _failures: set[Path] = field(default_factory=set)
 
     def _path(self, source: Source) -> str:
         return f"{(self.data_root or Path()) / source.folder}{source.selection}"
 
-    def _listing(self, source: Source) -> dict[str, Any] | None:
-        """How many image files a dataset has, and a digest of their names and sizes. None if absent."""
+    def _listing(self, source: Source) -> str | None:
+        """A digest of the names and sizes of a dataset's images and masks, or None if it is absent."""
         if self.data_root is None or not (folder := self.data_root / source.folder).is_dir():
             return None
         if source.folder not in self._listings:
@@ -96,10 +96,7 @@ class Runner:
                 for name in names
                 if Path(name).suffix.lower() in _IMAGE_SUFFIXES and not name.startswith(".")
             )
-            self._listings[source.folder] = {
-                "files": len(files),
-                "digest": _digest([json.dumps(files).encode()]),
-            }
+            self._listings[source.folder] = _digest([json.dumps(files).encode()])
         return self._listings[source.folder]
 
     def _call(self, folder: Path, *words: object) -> None:
@@ -116,7 +113,7 @@ class Runner:
         raise Failed(f"`benco {command[0]}` failed for {folder}; its message is above")
 
     def _train(self, row: Row, stage: Stage, parent: Path | None, obstacle: str) -> tuple[Path, int]:
-        """The best checkpoint of a finished stage, and the number of files in its training set."""
+        """The best checkpoint of a finished stage, and the number of images in its training set."""
         flags, start = list(self.overrides), ""
         if parent:
             flags, start = [*flags, "--init_from", str(parent)], _file_digest(parent)
@@ -131,7 +128,7 @@ class Runner:
             raise Failed(f"{stage.data.folder} has changed since {run} was trained; move that folder away")
         finished = stamp.get("finished") and checkpoint.is_file()
         if finished and stamp["recipes"] == recipes:
-            return checkpoint, stamp["data"]["files"]
+            return checkpoint, stamp["images"]
         if obstacle or not data:
             raise NotRun(f"a recipe has changed since training, and {obstacle}" if finished else obstacle)
 
@@ -142,8 +139,9 @@ class Runner:
         self._call(
             folder, "train", *settings, "--data_path", self._path(stage.data), "--resume", "auto", *flags
         )
-        write_json(stamp_path, stamp | {"finished": True})
-        return checkpoint, data["files"]
+        images = sum(len(found.samples) + len(found.problems) for found in open_sets(self._path(stage.data)))
+        write_json(stamp_path, stamp | {"finished": True, "images": images})
+        return checkpoint, images
 
     def _score(
         self, checkpoint: Path, source: Source, flags: list[str], suite: str | None, obstacle: str
@@ -177,10 +175,10 @@ class Runner:
                 f"{self.data_root} lacks {', '.join(missing)}" if self.data_root else "DATA_ROOT is not set"
             )
 
-        checkpoint, files = None, {}
+        checkpoint, images = None, {}
         for stage in plan.stages:
-            checkpoint, files[stage.data] = self._train(row, stage, checkpoint, obstacle)
+            checkpoint, images[stage.data] = self._train(row, stage, checkpoint, obstacle)
         assert checkpoint is not None
-        own_size = row.fixed_size or "--image_size" in self.overrides
+        own_size = "--image_size" in self.overrides
         result = self._score(checkpoint, plan.test, [] if own_size else list(plan.test_size), suite, obstacle)
-        return Outcome(json.loads(result.read_bytes()), result.parent, files)
+        return Outcome(json.loads(result.read_bytes()), images)

@@ -46,7 +46,6 @@ rows:
   - id: pscc
     name: PSCC-Net (rerun)
     model: PSCC_Net
-    fixed_size: true
     published: [85.2, 53.6, 91.1, 71.6, 96.4, 70.1, 90.3, 65.1]
   - id: hifi
     name: HiFi-Net (rerun)
@@ -58,12 +57,10 @@ rows:
   - id: mvss
     name: MVSS-Net (rerun)
     model: MVSSNet
-    fixed_size: true
     published: [86.4, 60.2, 92.7, 76.3, 96.1, 69.3, 91.7, 68.6]
   - id: objectformer
     name: ObjectFormer (rerun)
     model: ObjectFormer
-    fixed_size: true
     published: [71.9, 42.6, 68.4, 41.3, 91.4, 68.2, 77.2, 50.7]
   - id: trufor
     name: TruFor (rerun)

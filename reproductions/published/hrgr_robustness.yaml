@@ -18,11 +18,9 @@ rows:
   - id: pscc
     name: PSCC-Net
     model: PSCC_Net
-    fixed_size: true
   - id: pscc_pretrained
     name: PSCC-Net, pre-trained
     model: PSCC_Net
     plan: pretrained
-    fixed_size: true
   - id: hifi
     name: HiFi-Net

@@ -1,9 +1,9 @@
-import importlib
 import json
 import runpy
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -26,7 +26,7 @@ class FakeBenco:
         folder = Path(words[words.index("--output_dir") + 1])
         folder.mkdir(parents=True, exist_ok=True)
         scores = {"images": 920, "f1": 0.11, "auc": 0.22, "mcc": 0.33, "f1_eer": 0.44}
-        head = {"model": {"ms_per_image": 5.0}, "protocol": {"training_data": [{"images": 7}]}}
+        head = {"model": {"ms_per_image": 5.0}, "protocol": {"training_data": [{"images": 6, "skipped": 1}]}}
         if words[0] == "train":
             (folder / "best.pth").write_text(self.weights)
         elif words[0] == "test":
@@ -53,6 +53,8 @@ def run(benco, tmp_path, monkeypatch, capsys):
         (tmp_path / "data" / folder / "a.jpg").touch()
     monkeypatch.setenv("DATA_ROOT", str(tmp_path / "data"))
     monkeypatch.syspath_prepend(SCRIPTS)
+    listed = SimpleNamespace(samples=range(8), problems=())
+    monkeypatch.setattr("harness.runner.open_sets", lambda path: [listed])
 
     def run(name, flags=""):
         benco.calls.clear()
@@ -102,7 +104,7 @@ def test_a_tiny_run_is_labelled_and_never_taken_for_the_real_one(run, tmp_path):
     _, printed, _ = run("hgcn_table2", "--rows s2 --max_iters 1 --lr=0.1")
     for text in (printed, (tmp_path / "out" / "hgcn_table2.csv").read_text()):
         assert "Not a reproduction: trained with --lr 0.1 --max_iters 1" in text
-        assert "Trained on 7 images of CASIA2@tampered, for 5123" in text and "Tested on" not in text
+        assert "CASIA2@tampered has 7 usable images, not 5123" in text and "CASIA1@tampered has" not in text
     assert run("hgcn_table2", "--rows s2 --lr 0.1 --num_workers 3 --max_iters 1")[2] == []
     assert run("hgcn_table2", "--rows s2 --report_only")[2] == []
     assert figures(tmp_path, "hgcn_table2")[1] == ["not run"] * 3
@@ -142,7 +144,7 @@ def test_changed_data_is_noticed(run, tmp_path):
 
 def test_a_changed_recipe_goes_back_to_train_to_be_checked(run, monkeypatch):
     run("hgcn_table2", "--rows s2")
-    monkeypatch.setattr(importlib.import_module("harness.runner"), "_recipes_digest", lambda: "edited")
+    monkeypatch.setattr("harness.runner._recipes_digest", lambda: "edited")
     assert "a recipe has changed" in run("hgcn_table2", "--rows s2 --report_only")[1]
     assert run("hgcn_table2", "--rows s2")[2] == ["train"]
 

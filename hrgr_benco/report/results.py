@@ -140,7 +140,7 @@ def _same_model(first: Result, second: Result) -> bool:
 
 
 def _distinct_labels(results: Sequence[Result]) -> dict[Path, str]:
-    """Each folder's model name, followed by as much of its path as tells namesakes apart."""
+    """Each folder's model name, followed by the part of its path that tells namesakes apart."""
     labels = {}
     for result in results:
         namesakes = [other.folder.resolve().parts for other in results if other.label == result.label]
@@ -148,7 +148,11 @@ def _distinct_labels(results: Sequence[Result]) -> dict[Path, str]:
         depth = 1
         while sum(other[-depth:] == parts[-depth:] for other in namesakes) > 1:
             depth += 1
-        suffix = f" ({Path(*parts[-depth:]).as_posix()})" if len(namesakes) > 1 else ""
+        shared = 0
+        while shared < depth - 1 and all(other[-shared - 1] == parts[-shared - 1] for other in namesakes):
+            shared += 1
+        telling = Path(*parts[-depth : len(parts) - shared]).as_posix()
+        suffix = f" ({telling})" if len(namesakes) > 1 else ""
         labels[result.folder] = result.label + suffix
     return labels
 

@@ -112,7 +112,7 @@ def test_datasets_picks_the_shared_sets(make_result, run):
 def test_namesakes_get_distinct_labels(make_result, run, tmp_path):
     folders = make_result("one/test", model="M"), make_result("two/test", model="M")
     assert run(*folders)[0] == 0
-    assert models(tmp_path) == ["M (one/test)", "M (two/test)"]
+    assert models(tmp_path) == ["M (one)", "M (two)"]
     assert "both labelled X" in run(*folders, "--labels", "X", "X")[1]
 
 

@@ -53,6 +53,7 @@ def run(benco, tmp_path, monkeypatch, capsys):
         (tmp_path / "data" / folder / "a.jpg").touch()
     monkeypatch.setenv("DATA_ROOT", str(tmp_path / "data"))
     monkeypatch.syspath_prepend(SCRIPTS)
+    monkeypatch.setattr("gc.collect", lambda: 0)  # Hundreds of full collections would take a minute.
     listed = SimpleNamespace(samples=range(8), problems=())
     monkeypatch.setattr("harness.runner.open_sets", lambda path: [listed])
 

@@ -4,6 +4,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hrgr_benco.ops.backend import backend_for, is_exporting
@@ -62,7 +63,7 @@ def dense_assignment(embedding: Tensor, grid: tuple[int, int], iterations: int =
 
 
 def home_cells(size: tuple[int, int], grid: tuple[int, int], device: torch.device | str) -> Tensor:
-    """Each pixel's cell, numbered row by row, as `F.interpolate(mode="nearest")` of the grid: int64 (H, W)."""
+    """Each pixel's cell, numbered row by row, by `F.interpolate(mode="nearest")`: int64 (H, W)."""
     arguments = (size[0], size[1], grid[0], grid[1], torch.device(device))
     return _home_cells(*arguments) if torch.compiler.is_dynamo_compiling() else _make_home_cells(*arguments)
 
@@ -70,10 +71,14 @@ def home_cells(size: tuple[int, int], grid: tuple[int, int], device: torch.devic
 def cell_means(maps: Tensor, grid: tuple[int, int]) -> Tensor:
     """Adaptive average pooling, in at least fp32: (B, C, H, W) -> (B, rows·columns, C).
 
-    Unlike PyTorch's, it takes any sizes on Macs and in ONNX, and its gradient is deterministic on CUDA.
+    PyTorch's own refuses most sizes on Macs and in ONNX, and has no deterministic gradient on CUDA. There,
+    two matrix products do the same.
     """
+    maps = maps.to(wide_dtype(maps))
+    if not (maps.device.type == "mps" or is_exporting() or torch.are_deterministic_algorithms_enabled()):
+        return F.adaptive_avg_pool2d(maps, grid).flatten(2).transpose(1, 2).contiguous()
     batch, channels, height, width = maps.shape
-    maps = maps.permute(0, 2, 3, 1).to(wide_dtype(maps))
+    maps = maps.permute(0, 2, 3, 1)
     with without_autocast(maps):
         strips = _windows(height, grid[0], maps) @ maps.reshape(batch, height, width * channels)
         cells = _windows(width, grid[1], maps) @ strips.unflatten(2, (width, channels))

@@ -8,13 +8,18 @@ CENTRE_EPSILON = 1e-16
 NODE_EPSILON = 1e-8
 
 
+def nearest_scale(length: int, cells: int) -> np.float32:
+    """Cells per position, rounded as `F.interpolate` rounds it."""
+    return np.float32(cells) / np.float32(length)
+
+
 def home_along(length: int, cells: int) -> NDArray[np.int64]:
     """The home cell of each position along one axis: (length,).
 
     This repeats the fp32 arithmetic of `F.interpolate(mode="nearest")`, which integer division does not
     always match. Done in NumPy, it gives every device and exporter the same constants.
     """
-    scale = np.float32(cells) / np.float32(length)
+    scale = nearest_scale(length, cells)
     return np.minimum((np.arange(length, dtype=np.float32) * scale).astype(np.int64), cells - 1)
 
 

@@ -8,11 +8,15 @@ from functools import lru_cache
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hrgr_benco.ops.backend import is_exporting
 from hrgr_benco.ops.partition.cells import CENTRE_EPSILON, NODE_EPSILON, edges_along, home_along, home_table
 from hrgr_benco.ops.precision import without_autocast
+
+# Far below either epsilon. Smaller assignments lead to subnormal numbers, on which CPUs are slow.
+_NEGLIGIBLE = 1e-30
 
 
 class _Tiling:
@@ -44,26 +48,22 @@ class _Tiling:
 
     def tile(self, maps: Tensor) -> Tensor:
         """(B, H, W, C) -> (B, N, P, C). Padding repeats a pixel, and must be given no weight."""
-        return _take(maps.flatten(1, 2), self.pixel_of_slot).unflatten(1, (self.cells, self.slots))
+        return maps.flatten(1, 2).index_select(1, self.pixel_of_slot).unflatten(1, (self.cells, self.slots))
 
     def untile(self, tiles: Tensor) -> Tensor:
         """(B, N, P, C) -> (B, H, W, C)."""
-        return _take(tiles.flatten(1, 2), self.slot_of_pixel).unflatten(1, self.size)
+        return tiles.flatten(1, 2).index_select(1, self.slot_of_pixel).unflatten(1, self.size)
 
     def around(self, regions: Tensor) -> Tensor:
         """What each cell sees of the regions around it: (B, N, C) -> (B, N, 9, C)."""
-        return _take(regions, self.neighbour.flatten()).unflatten(1, (self.cells, 9))
+        return regions.index_select(1, self.neighbour.flatten()).unflatten(1, (self.cells, 9))
 
     def collect(self, shares: Tensor) -> Tensor:
         """Sum what the cells give to each region: (B, N, 9, C) -> (B, N, C)."""
-        return _take(shares.flatten(1, 2), self.contributor).unflatten(1, (9, self.cells)).sum(1)
+        return shares.flatten(1, 2).index_select(1, self.contributor).unflatten(1, (9, self.cells)).sum(1)
 
 
 _cached_tiling = lru_cache(maxsize=12)(_Tiling)
-
-
-def _take(rows: Tensor, index: Tensor) -> Tensor:
-    return rows.index_select(1, index)
 
 
 class _Pixels:
@@ -88,7 +88,7 @@ class _Pixels:
 
     def assignment(self, logits: Tensor) -> Tensor:
         """(B, N, 9, P), zero at the padding."""
-        return logits.softmax(2).mul_(self.filled.mT)
+        return F.threshold_(logits.softmax(2), _NEGLIGIBLE, 0).mul_(self.filled.mT)
 
 
 def forward(

@@ -21,6 +21,8 @@ from hrgr_benco.ops.partition.cells import CENTRE_EPSILON, NODE_EPSILON, nearest
 # Products in full fp32 hold their operands in registers. Larger blocks spill on sm_86.
 _PIXELS = 16
 _LANES = 32
+# Without a budget, ptxas spills a little of the backward kernel to fit more programs. ROCm takes none.
+_REGISTER_BUDGET = {} if torch.version.hip else {"maxnreg": 168}
 _SIZES = ["height", "width", "rows", "columns"]
 # One iteration's part of a larger tensor may start anywhere, and should not cost another compilation.
 _SLICES = ["centres", "means", "divisors"]
@@ -300,7 +302,7 @@ def backward(
             partition_backward, (cells, batch),
             embedding, values, history[iteration], means, divisors[iteration], grad_means,
             grad_embedding, grad_features if last else grad_embedding, shares,
-            **_settings(embedding, values, rows, columns, last),
+            **_settings(embedding, values, rows, columns, last), **_REGISTER_BUDGET,
         )  # fmt: skip
         _collect(shares, grad_centres, rows, columns)
         grad_means = grad_centres

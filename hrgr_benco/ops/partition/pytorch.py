@@ -8,7 +8,6 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from hrgr_benco.ops.backend import is_exporting
@@ -88,7 +87,7 @@ class _Pixels:
 
     def assignment(self, logits: Tensor) -> Tensor:
         """(B, N, 9, P), zero at the padding."""
-        return F.threshold_(logits.softmax(2), _NEGLIGIBLE, 0).mul_(self.filled.mT)
+        return torch.threshold_(logits.softmax(2), _NEGLIGIBLE, 0).mul_(self.filled.mT)
 
 
 def forward(

@@ -8,11 +8,13 @@ import random
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from hrgr_benco.benco.inputs import blind_input, network_input
 from hrgr_benco.benco.quiet import quietly
@@ -38,7 +40,9 @@ class _SampleDataset(AbstractDataset):
         super().__init__(
             samples, is_padding=padded, is_resizing=not padded, output_size=(geometry.image_size,) * 2
         )
-        self.samples, self.spec, self.geometry = samples, spec, geometry
+        self.samples, self.geometry = samples, geometry
+        # Loader processes need no constructor, and where they are spawned a closure could not reach them.
+        self.spec = replace(spec, build=nn.Identity, stock=None)
 
     def _init_dataset_path(self, samples: Sequence[Sample]) -> tuple[list[str], list[str]]:
         return [str(sample.image) for sample in samples], [

@@ -37,6 +37,7 @@ def _portable(device: torch.device) -> Iterator[None]:
         patches.enter_context(
             mock.patch.object(misc.SmoothedValue, "synchronize_between_processes", _nothing)
         )
+        patches.enter_context(mock.patch.object(misc, "all_reduce_mean", _nothing))
         for module in (trainer, tester, misc):
             patches.enter_context(mock.patch.object(module, "print", _nothing, create=True))
         yield

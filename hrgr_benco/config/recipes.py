@@ -1,5 +1,6 @@
 """Recipes: flat YAML files of settings, which may extend one another."""
 
+import os
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -29,17 +30,19 @@ def _find(name: str, beside: Path) -> Path:
 
 def _value(node: yaml.Node, path: Path) -> Any:
     """Text stays text, as on the command line: YAML's own typing reads 6e-5 as a string and 010 as eight."""
-    if isinstance(node, yaml.SequenceNode):
-        return [_value(item, path) for item in node.value]
-    if not isinstance(node, yaml.ScalarNode) or "python" in node.tag or node.tag.startswith("!"):
+    if isinstance(node, yaml.MappingNode) or "python" in node.tag or node.tag.startswith("!"):
         raise UserError(
             f"{path}, line {node.start_mark.line + 1}: a value must be plain text, a number or a list."
         )
+    if isinstance(node, yaml.SequenceNode):
+        return [_value(item, path) for item in node.value]
     if node.tag.endswith(":null"):
         return None
     # A recipe saved on Windows has backslashes in its paths, and no other setting has any.
     text = node.value.replace("\\", "/")
-    return text.lower() if text.lower() in ("true", "false") else text
+    if node.tag.endswith(":bool"):
+        return "true" if text.lower() in ("true", "yes", "on") else "false"
+    return text.replace("${DATA_ROOT}", os.environ.get("DATA_ROOT", "data"))
 
 
 def _read(path: Path) -> dict[str, Any]:

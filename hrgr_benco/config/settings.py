@@ -81,6 +81,8 @@ class TestSettings(ScoringSettings):
     """Ours, the HRGR authors' or stock BenCo's."""
     pred_dir: Path | None = None
     """Score the 8-bit maps in this folder instead, saved by any tool."""
+    pred_frame: Literal["stored", "upright"] | None = None
+    """How that tool read photos with an EXIF orientation. Needed only where a map's shape cannot tell."""
     save_maps: bool = True
     """Keep each image's map, for the gallery of `benco compare`."""
 

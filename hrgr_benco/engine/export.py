@@ -25,13 +25,15 @@ class _PixelsToMap(nn.Module):
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
-        self.mean, self.std = (
+        self.pixel_mean, self.pixel_std = (
             nn.Buffer(torch.tensor(x, dtype=torch.float32)) for x in (IMAGENET_MEAN, IMAGENET_STD)
         )
 
     def forward(self, image: Tensor) -> Tensor:
         """uint8 (H, W, 3) RGB -> probability (H, W)."""
-        return self.model(((image.float() - self.mean) / self.std).permute(2, 0, 1)[None])["pred_mask"][0, 0]
+        return self.model(((image.float() - self.pixel_mean) / self.pixel_std).permute(2, 0, 1)[None])[
+            "pred_mask"
+        ][0, 0]
 
 
 @torch.no_grad()
@@ -51,9 +53,16 @@ def run_export(settings: ExportSettings) -> None:
     image = resize(photo.float(), size)[0].permute(1, 2, 0).to(torch.uint8).contiguous()
 
     network = _PixelsToMap(detector.model).eval()
+    # The exporter's optimiser takes the partition's tiny divisor guards for zero and removes them.
     with quietly():
         program = torch.onnx.export(
-            network, (image,), input_names=["image"], output_names=["probability"], dynamo=True, verbose=False
+            network,
+            (image,),
+            input_names=["image"],
+            output_names=["probability"],
+            dynamo=True,
+            verbose=False,
+            optimize=False,
         )
     assert program is not None
     proto = program.model_proto

@@ -29,12 +29,13 @@ def new_folder(name: str) -> Path:
     raise AssertionError
 
 
-def checkpoint_to_resume(resume: str | None, output_dir: str | Path | None) -> Path | None:
+def checkpoint_to_resume(settings: TrainSettings) -> Path | None:
+    resume = settings.resume
     if resume == "auto":
-        if not output_dir:
+        if not settings.output_dir:
             raise UserError("--resume auto needs --output_dir.")
-        path = Path(output_dir, "last.pth")
-        return path if path.exists() else None
+        path = settings.output_dir / "last.pth"
+        return path if path.exists() and not settings.overwrite else None
     return (Path(resume) / "last.pth" if Path(resume).is_dir() else Path(resume)) if resume else None
 
 
@@ -106,5 +107,6 @@ def check_same_run(resumed: Checkpoint, current: Checkpoint, may_change_length: 
     ]
     if changes:
         raise UserError(
-            f"This is not the run being resumed: {'; '.join(changes)}. Use the same settings, or another --output_dir."
+            f"This is not the run being resumed: {'; '.join(changes)}. "
+            "Use the same settings, another --output_dir, or --overwrite to start again."
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from hrgr_benco.data.geometry import Geometry
 from hrgr_benco.data.images import DEEP_MODES, decode_rgb, find_images, open_image, turn_upright
-from hrgr_benco.data.masks import read_header, read_mask
+from hrgr_benco.data.masks import Header, read_header, read_mask
 from hrgr_benco.data.samples import Problem, Sample, SampleSet, UnusableFile
 from hrgr_benco.data.vetting import examine
 
@@ -43,12 +43,11 @@ def read_map(path: Path) -> np.ndarray:
 class SavedMaps:
     """An image `sub/a.jpg` has the map `a.jpg.png` or `a.png`. Among several, the most similar folder wins."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, frame: str | None) -> None:
+        self.folder, self.frame = folder, frame
         self.by_stem: dict[str, list[Path]] = defaultdict(list)
         for file in find_images(folder):
             self.by_stem[file.stem.lower()].append(file)
-        self.paths: dict[Path, Path] = {}
 
     def _locate(self, sample: Sample, dataset: str) -> Path:
         name = PurePosixPath(dataset, sample.name)
@@ -68,36 +67,49 @@ class SavedMaps:
             raise UnusableFile(sample.image, cause)
         return best[0]
 
+    def _is_upright(self, sample: Sample, header: Header, shape: tuple[int, ...]) -> bool:
+        """Tools on OpenCV follow a photo's EXIF orientation, and tools on Pillow don't."""
+        if self.frame or header.orientation == 1:
+            return self.frame == "upright"
+        stored, turned = header.size, header.size[::-1]
+        if header.orientation >= 5 and stored != turned and shape in (stored, turned):
+            return shape == turned
+        cause = "it has an EXIF orientation, and its map fits either way; pass --pred_frame stored or upright"
+        raise UnusableFile(sample.image, cause)
+
     def match(self, found: SampleSet) -> SampleSet:
         """The set, with the images that lack a usable map of their own among its problems."""
 
         def locate(sample: Sample) -> Path:
             path = self._locate(sample, found.name)
             try:
-                read_map(path)
+                shape = read_map(path).shape
             except UnusableFile as error:
                 raise UnusableFile(sample.image, f"map {error}") from error
+            if sample.mask:
+                self._is_upright(sample, read_header(sample), shape)
             return path
 
         found, paths = examine(found, locate)
-        claims = Counter(paths)
-        self.paths |= {sample.image: path for sample, path in zip(found.samples, paths, strict=True)}
-        shared = [
-            Problem(sample.image, f"another image has the same map, {self.paths[sample.image]}")
-            for sample in found.samples
-            if claims[self.paths[sample.image]] > 1
-        ]
-        own = tuple(sample for sample in found.samples if claims[self.paths[sample.image]] == 1)
-        return replace(found, samples=own, problems=(*found.problems, *shared))
+        claims, own, problems = Counter(paths), [], list(found.problems)
+        for sample, path in zip(found.samples, paths, strict=True):
+            if claims[path] == 1:
+                own.append(sample)
+            else:
+                problems.append(Problem(sample.image, f"another image has the same map, {path}"))
+        return replace(found, samples=tuple(own), problems=tuple(problems))
 
-    def pair(self, sample: Sample, benco_geometry: Geometry | None) -> tuple[np.ndarray, np.ndarray]:
+    def pair(
+        self, sample: Sample, dataset: str, benco_geometry: Geometry | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The map and the mask at one size: the image's, or under BenCo's protocol the network's."""
         header = read_header(sample)
         truth, turn = read_mask(sample, header)
-        probability = read_map(self.paths[sample.image])
-        if header.orientation != turn:  # Maps are upright, as `benco predict` and OpenCV read photos.
-            upright = turn_upright(truth, header.orientation)
-            truth = truth if upright.shape != probability.shape == truth.shape else upright
+        probability = read_map(self._locate(sample, dataset))
+        if sample.mask and self._is_upright(sample, header, probability.shape):
+            truth = turn_upright(truth, header.orientation if turn == 1 else 1)
+        else:
+            probability = turn_upright(probability, turn)
         if benco_geometry and benco_geometry.resize == "square":
             truth = cv2.resize(truth, (benco_geometry.image_size,) * 2, interpolation=cv2.INTER_NEAREST)
         if probability.shape != truth.shape:

@@ -29,7 +29,9 @@ MEMORY_ADVICE = "Lower --test_batch_size or --image_size, or use --precision bf1
 def _score_saved_maps(maps: SavedMaps, scorer: Scorer, settings: TestSettings, world: World) -> list[Row]:
     geometry = Geometry(settings.chosen_resize or "square", settings.image_size or 512)
     rows = map_in_threads(
-        lambda sample: scorer.row(sample, *maps.pair(sample, geometry if scorer.benco_protocol else None)),
+        lambda sample: scorer.row(
+            sample, *maps.pair(sample, scorer.found.name, geometry if scorer.benco_protocol else None)
+        ),
         scorer.found.samples[world.rank :: world.size],
     )
     return in_set_order(list(rows), scorer.found, world)
@@ -98,7 +100,7 @@ def run_test(settings: TestSettings) -> None:
         if settings.checkpoint:
             source = Detector.from_settings(settings.checkpoint, settings, world.device)
         else:
-            source = SavedMaps(Path(settings.pred_dir or "").absolute())
+            source = SavedMaps(Path(settings.pred_dir or "").absolute(), settings.pred_frame)
             sets = [source.match(found) for found in sets]
         sets = vet_all(sets, world)
         require_testable(sets, settings.skip_bad)

@@ -254,9 +254,10 @@ def _train(
 
 def run_train(values: dict[str, Any]) -> int:
     """Train on the settings in `values`, as flags and recipes give them. Returns the exit status."""
-    path = run_folder.checkpoint_to_resume(values.get("resume"), values.get("output_dir"))
+    given = validate(TrainSettings, values)
+    path = run_folder.checkpoint_to_resume(given)
     resumed = run_folder.load_resumable(path) if path else None
     if path and resumed and resumed.progress and values["resume"] != "auto":
         values = merge(TrainSettings, resumed.progress["settings"] | {"output_dir": path.parent}, values)
-    with join_world(values.get("device") or "auto") as world, out_of_memory_advice(_MEMORY_ADVICE):
+    with join_world(given.device) as world, out_of_memory_advice(_MEMORY_ADVICE):
         return _train(values, path, resumed, world)

@@ -10,6 +10,7 @@ import timm
 import torch
 from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from hrgr_benco.errors import UserError, did_you_mean
 from hrgr_benco.nn.internimage import InternImage
@@ -70,12 +71,17 @@ def _internimage(source: bool | Path) -> InternImage:
     return network
 
 
+def _skeleton(name: str, **options: Any) -> Any:
+    """The network without memory for its weights, to read its layout."""
+    with torch.device("meta"):
+        return timm.create_model(name, **options)
+
+
 def _size_options(name: str) -> tuple[dict[str, Any], tuple[int, int] | None]:
     """timm's arguments for taking any input size, and the one size taken by a network that has no such argument."""
     if not timm.get_pretrained_cfg(name).fixed_input_size:  # type: ignore[union-attr]
         return {}, None
-    with torch.device("meta"):
-        network: Any = timm.create_model(name)
+    network = _skeleton(name)
     accepted = inspect.signature(type(network)).parameters
     if "dynamic_img_size" in accepted:
         return {"dynamic_img_size": True}, None
@@ -90,13 +96,19 @@ def _timm_features(name: str, source: bool | Path, options: dict[str, Any]) -> A
     if source is True:
         with _downloading(name):
             return timm.create_model(name, features_only=True, pretrained=True, **options)
-    weights: dict[str, Any] = {
-        "pretrained": True,
-        "pretrained_cfg_overlay": {"state_dict": state_in(read_weight_file(source)), "custom_load": False},
+    # timm loads strictly only into a whole classifier, so the file is tried on one, with a blank last layer.
+    classifier = _skeleton(name)
+    last_layers = classifier.pretrained_cfg.get("classifier") or ()
+    prefixes = tuple(
+        f"{layer}." for layer in ([last_layers] if isinstance(last_layers, str) else last_layers)
+    )
+    blank = {
+        key: torch.zeros(x.shape) for key, x in classifier.state_dict().items() if key.startswith(prefixes)
     }
+    overlay = {"state_dict": state_in(read_weight_file(source)) | blank, "custom_load": False}
+    weights: dict[str, Any] = {"pretrained": True, "pretrained_cfg_overlay": overlay}
     try:
-        # timm loads some feature extractors loosely, but every classifier strictly.
-        timm.create_model(name, num_classes=0, **weights)
+        timm.create_model(name, **weights)
         return timm.create_model(name, features_only=True, **weights, **options)
     except (RuntimeError, KeyError, AttributeError) as error:
         raise UserError(f"The weights in {source} do not fit {name}: {str(error)[:300]}") from error
@@ -108,8 +120,7 @@ class TimmBackbone(nn.Module):
     def __init__(self, name: str, source: bool | Path) -> None:
         super().__init__()
         options, self.only_size = _size_options(name)
-        with torch.device("meta"):
-            layout = _timm_features(name, False, options).feature_info
+        layout = _skeleton(name, features_only=True, **options).feature_info
         self.patch_size = None
         reductions = [info["reduction"] for info in layout.info]
         if len(set(reductions)) == 1:
@@ -138,6 +149,11 @@ class TimmBackbone(nn.Module):
         elif self.patch_size:
             # One patch for each cell of stride 16, whatever the patch size.
             image = resize(image, [-(-side // 16) * self.patch_size for side in size])
+        elif any(side % 32 for side in size):  # HRNet and Swin, among others, take only multiples of 32.
+            maps = self(F.pad(image, (0, -size[1] % 32, 0, -size[0] % 32)))
+            return [
+                x[..., : -(-size[0] // s), : -(-size[1] // s)] for x, s in zip(maps, STRIDES, strict=True)
+            ]
         maps = self.network(image)
         if self.channels_last:
             maps = [x.permute(0, 3, 1, 2) for x in maps]

@@ -1,11 +1,11 @@
 """InternImage-T (Wang et al., CVPR 2023), a backbone of deformable convolutions. Maps are (B, H, W, C) inside."""
 
 import torch
-from timm.layers import DropPath
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hrgr_benco.nn.layers import Linear
+from hrgr_benco.ops.conv import gelu_linear, linear, mlp
 from hrgr_benco.ops.dcnv3 import dcnv3
 
 _WIDTHS = (64, 128, 256, 512)
@@ -16,6 +16,12 @@ _FINAL_DROP_PATH = 0.2
 
 def _norm(channels: int) -> nn.LayerNorm:
     return nn.LayerNorm(channels, eps=1e-6)
+
+
+def _scaled(layer: nn.Linear, gamma: Tensor | None) -> tuple[Tensor, Tensor]:
+    return (
+        (layer.weight, layer.bias) if gamma is None else (gamma[:, None] * layer.weight, gamma * layer.bias)
+    )
 
 
 class _Conv(nn.Conv2d):
@@ -34,9 +40,7 @@ class DeformableConv(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.groups = channels // _CHANNELS_PER_GROUP
-        self.dw_conv = nn.Sequential(
-            _Conv(channels, channels, 1, groups=channels), _norm(channels), nn.GELU()
-        )
+        self.dw_conv = nn.Sequential(_Conv(channels, channels, 1, groups=channels), _norm(channels))
         self.offset = Linear(channels, self.groups * 18)
         self.mask = Linear(channels, self.groups * 9)
         self.input_proj = Linear(channels, channels)
@@ -48,10 +52,17 @@ class DeformableConv(nn.Module):
         for layer in (self.input_proj, self.output_proj):
             nn.init.xavier_uniform_(layer.weight)
 
-    def forward(self, x: Tensor) -> Tensor:
-        context = self.dw_conv(x)
-        return self.output_proj(
-            dcnv3(self.input_proj(x), self.offset(context), self.mask(context), self.groups)
+    def forward(self, x: Tensor, gamma: Tensor | None = None) -> Tensor:
+        # One product for both layers that read the context.
+        weight, bias = (
+            torch.cat([self.offset.weight, self.mask.weight]),
+            torch.cat([self.offset.bias, self.mask.bias]),
+        )
+        offsets, logits = gelu_linear(self.dw_conv(x), weight, bias).split(
+            [self.groups * 18, self.groups * 9], -1
+        )
+        return linear(
+            dcnv3(self.input_proj(x), offsets, logits, self.groups), *_scaled(self.output_proj, gamma)
         )
 
 
@@ -64,8 +75,8 @@ class _Mlp(nn.Module):
             nn.init.normal_(layer.weight, std=0.02)
             nn.init.zeros_(layer.bias)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.fc2(self.fc1(x, gelu=True))
+    def forward(self, x: Tensor, gamma: Tensor | None = None) -> Tensor:
+        return mlp(x, (self.fc1.weight, self.fc1.bias), _scaled(self.fc2, gamma))
 
 
 class _Block(nn.Module):
@@ -75,11 +86,17 @@ class _Block(nn.Module):
         self.gamma2 = nn.Parameter(torch.ones(channels))
         self.norm1, self.dcn = _norm(channels), DeformableConv(channels)
         self.norm2, self.mlp = _norm(channels), _Mlp(channels)
-        self.drop_path = DropPath(drop_path)
+        self.drop_path = drop_path
 
     def forward(self, x: Tensor) -> Tensor:
-        x = torch.addcmul(x, self.gamma1, self.drop_path(self.dcn(self.norm1(x))))
-        return torch.addcmul(x, self.gamma2, self.drop_path(self.mlp(self.norm2(x))))
+        for gamma, norm, branch in ((self.gamma1, self.norm1, self.dcn), (self.gamma2, self.norm2, self.mlp)):
+            if self.training:
+                # With γ in the branch's last weights, no copy of its output is stored for γ's gradient.
+                kept = F.dropout(x.new_ones(x.shape[0], 1, 1, 1), self.drop_path)
+                x = torch.addcmul(x, kept, branch(norm(x), gamma))
+            else:
+                x = torch.addcmul(x, gamma, branch(norm(x)))
+        return x
 
 
 class _Stem(nn.Module):

@@ -1,17 +1,16 @@
 """Small layers shared by the networks."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from hrgr_benco.ops.conv import conv3x3_of_stack, linear
+from hrgr_benco.ops.conv import conv3x3_of_stack, linear, norm_relu
 
 
 class Linear(nn.Linear):
     """`nn.Linear` on the device's fastest matrix product."""
 
-    def forward(self, input: Tensor, gelu: bool = False) -> Tensor:
-        return linear(input, self.weight, self.bias, gelu)
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
 
 class ConvBlock(nn.Module):
@@ -31,18 +30,8 @@ class ConvBlock(nn.Module):
             x = linear(maps[0].permute(0, 2, 3, 1), self.conv.weight.flatten(1)).permute(0, 3, 1, 2)
         else:
             x = conv3x3_of_stack(maps, self.conv.weight)
-        return self._normalise(x).relu_()
-
-    def _normalise(self, x: Tensor) -> Tensor:
         bn = self.bn
-        assert bn.running_mean is not None and bn.running_var is not None
         if bn.training and x.numel() == x.shape[1] and not isinstance(bn, nn.SyncBatchNorm):
             # One value per channel has no statistics: a batch of one image, pooled to 1×1.
-            return F.batch_norm(x, bn.running_mean, bn.running_var, bn.weight, bn.bias, eps=bn.eps)
-        if bn.training or torch.is_grad_enabled() or not x.is_cpu or torch.compiler.is_compiling():
-            return bn(x)
-        # In place: on a CPU, fresh memory for a large map costs more than this arithmetic.
-        scale = bn.weight * torch.rsqrt(bn.running_var + bn.eps)
-        return torch.addcmul(
-            (bn.bias - bn.running_mean * scale)[:, None, None], x, scale[:, None, None], out=x
-        )
+            return F.batch_norm(x, bn.running_mean, bn.running_var, bn.weight, bn.bias, eps=bn.eps).relu_()
+        return norm_relu(x, bn)

@@ -16,7 +16,14 @@ from hrgr_benco.nn.layers import Linear
 from hrgr_benco.nn.reasoning import AttentionReasoning, PaperReasoning, SageReasoning
 from hrgr_benco.nn.regions import RegionEmbedder, region_grid
 from hrgr_benco.ops.adjacency import region_adjacency
-from hrgr_benco.ops.partition import dense_assignment, home_cells, partition, spread, weighted_means
+from hrgr_benco.ops.partition import (
+    cell_means,
+    dense_assignment,
+    home_cells,
+    partition,
+    spread,
+    weighted_means,
+)
 
 ABLATIONS = ("none", "grid", "linear", "mhsa", "layerwise", "no_coords")
 _STACK_SIZE = (128, 128)
@@ -89,7 +96,7 @@ class HRGRNeck(nn.Module):
         grid = region_grid(self.regions[level], height, width)
         assignment = None
         if self.ablation == "grid":
-            nodes = F.adaptive_avg_pool2d(features, grid).flatten(2).transpose(1, 2)
+            nodes = cell_means(features, grid)
             labels = home_cells((height, width), grid, features.device).expand(batch, -1, -1)
         elif self.equations == "paper":
             assignment = dense_assignment(self.embedders[level](features), grid, _ITERATIONS)

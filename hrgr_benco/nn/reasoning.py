@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hrgr_benco.nn.layers import Linear
+from hrgr_benco.ops.conv import mlp
 
 
 def _averaging_matrix(adjacency: Tensor, dtype: torch.dtype) -> Tensor:
@@ -54,7 +55,7 @@ class PaperReasoning(nn.Module):
     def forward(self, nodes: Tensor, adjacency: Tensor) -> Tensor:
         others = adjacency & ~torch.eye(nodes.shape[1], dtype=torch.bool, device=nodes.device)
         nodes = self.message(_averaging_matrix(others, nodes.dtype) @ nodes)
-        return nodes + self.narrow(self.widen(nodes, gelu=True))
+        return nodes + mlp(nodes, (self.widen.weight, None), (self.narrow.weight, None))
 
 
 class AttentionReasoning(nn.Module):

@@ -1,25 +1,37 @@
-"""The dense arithmetic of the heads and of InternImage, with fewer or faster multiplications."""
+"""The dense arithmetic of the heads and of InternImage, with fewer multiplications and less memory traffic."""
 
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hrgr_benco.ops.backend import backend_for
-from hrgr_benco.ops.conv import onednn, reference, taps, winograd
-from hrgr_benco.ops.conv.prepared import prepared
+from hrgr_benco.ops.conv import elementwise, onednn, recycling, reference, stack, taps
 
-# Mixing taps at low resolution saves little below this width, and costs extra passes over memory.
+# On a GPU, mixing taps at low resolution saves little below this width, and costs more kernel launches.
 _MIN_CHANNELS_FOR_TAPS = 96
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
-    """`F.linear` of x (..., I) and weight (O, I), then an exact GELU if asked."""
-    if onednn.takes(x) and backend_for(x) != "reference":
-        return onednn.linear(x, weight, bias, gelu)
-    y = F.linear(x, weight, bias)
-    return F.gelu(y) if gelu else y
+def _on_fast_cpu_path(x: Tensor) -> bool:
+    return onednn.takes(x) and backend_for(x) != "reference"
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear` of x (..., I) and weight (O, I)."""
+    return onednn.linear(x, weight, bias) if _on_fast_cpu_path(x) else F.linear(x, weight, bias)
+
+
+def gelu_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`linear` of GELU(x). On a CPU, training stores x alone."""
+    return onednn.linear(x, weight, bias, True) if _on_fast_cpu_path(x) else F.linear(F.gelu(x), weight, bias)
+
+
+def mlp(x: Tensor, first: onednn.Affine, second: onednn.Affine) -> Tensor:
+    """Two linear layers, each given as (weight, bias), with an exact GELU between them."""
+    if _on_fast_cpu_path(x) and not torch.is_grad_enabled():
+        return onednn.mlp(x, first, second)
+    return gelu_linear(linear(x, *first), *second)
 
 
 def conv3x3_of_stack(maps: Sequence[Tensor], weight: Tensor) -> Tensor:
@@ -37,16 +49,29 @@ def conv3x3_of_stack(maps: Sequence[Tensor], weight: Tensor) -> Tensor:
         raise ValueError(
             f"Maps of {width} channels need a weight (O, {width}, 3, 3), not {tuple(weight.shape)}"
         )
-    if backend_for(first) == "reference" or weight.shape[0] < _MIN_CHANNELS_FOR_TAPS:
+    if _on_fast_cpu_path(first):
+        return stack.conv3x3_of_stack(maps, weight)
+    if len(maps) == 1 or len(weight) < _MIN_CHANNELS_FOR_TAPS or backend_for(first) == "reference":
         return reference.conv3x3_of_stack(maps, weight)
-
-    start = first.shape[1]
-    if onednn.takes(first) and winograd.pays(first, weight):
-        total = winograd.conv3x3(first, weight)
-    else:
-        total = F.conv2d(first, prepared(weight, _leading_channels, start), padding=1)
-    return taps.add_resized(total, maps[1:], weight, start) if len(maps) > 1 else total
+    parts = weight.split([x.shape[1] for x in maps], dim=1)
+    total = F.conv2d(first, parts[0].contiguous(memory_format=torch.channels_last), padding=1)
+    for x, part in zip(maps[1:], parts[1:], strict=True):
+        total = total + taps.by_matrices(x, part, total.shape[-2:])
+    return total
 
 
-def _leading_channels(weight: Tensor, count: int) -> Tensor:
-    return weight[:, :count].contiguous(memory_format=torch.channels_last)
+def norm_relu(x: Tensor, norm: nn.BatchNorm2d) -> Tensor:
+    """ReLU(norm(x)) for x (B, C, H, W), which it may overwrite."""
+    if _on_fast_cpu_path(x) and type(norm) is nn.BatchNorm2d:
+        if not norm.training and not torch.is_grad_enabled():
+            return elementwise.frozen_norm_relu_(x, norm)
+        if norm.training and norm.momentum is not None and recycling.pays(x.shape):
+            return elementwise.batch_norm_relu(x, norm)
+    return norm(x).relu_()
+
+
+def add_resized(fine: Tensor, coarse: Tensor) -> Tensor:
+    """fine (B, C, H, W) plus coarse (B, C, h, w) resized bilinearly."""
+    if _on_fast_cpu_path(fine) and recycling.pays(fine.shape):
+        return elementwise.AddResized.apply(fine, coarse)
+    return fine + reference.resize(coarse, fine.shape[-2:]).to(fine.dtype)

@@ -12,11 +12,9 @@ Result = TypeVar("Result")
 _cache = WeakIdKeyDictionary()
 
 
-def prepared(weight: Tensor, rearrange: Callable[..., Result], *arguments: Any) -> Result:
-    """`rearrange(weight, *arguments)`, computed once where a CPU runs without gradients."""
-    if torch.compiler.is_compiling() or weight.device.type != "cpu" or weight.is_inference():
-        return rearrange(weight, *arguments)
-    if torch.is_grad_enabled():
+def prepared(weight: Tensor, training: bool, rearrange: Callable[..., Result], *arguments: Any) -> Result:
+    """`rearrange(weight, *arguments)`, computed once outside training."""
+    if training or weight.is_inference():
         _cache.pop(weight, None)
         return rearrange(weight, *arguments)
 

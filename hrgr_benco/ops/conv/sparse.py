@@ -1,7 +1,6 @@
 """A fixed sparse matrix applied to the rows of a table, by `embedding_bag`, the CPU's fastest weighted gather."""
 
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -31,8 +30,7 @@ class SparseRows:
             rows[order], F.pad(counts.cumsum(0), (1, 0)), self.weights[order], len(self.offsets) - 1
         )
 
-    def gather(self, table: Tensor) -> Tensor:
-        """The product without gradients."""
+    def __call__(self, table: Tensor) -> Tensor:
         return F.embedding_bag(
             self.sources,
             table.detach().contiguous(),
@@ -41,17 +39,3 @@ class SparseRows:
             per_sample_weights=self.weights,
             include_last_offset=True,
         )
-
-    def __call__(self, table: Tensor) -> Tensor:
-        return _Product.apply(table, self)
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, matrix: SparseRows) -> Tensor:
-        ctx.matrix = matrix
-        return matrix.gather(table)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return ctx.matrix.transposed(grad), None

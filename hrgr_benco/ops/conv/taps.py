@@ -5,14 +5,14 @@ resized and shifted into place, one axis at a time: a map upsampled by s costs 1
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from hrgr_benco.ops.conv import onednn
-from hrgr_benco.ops.conv.prepared import prepared
+from hrgr_benco.ops.conv.recycling import as_rows
 from hrgr_benco.ops.conv.sparse import SparseRows
 
 # Output channels handled at a time on a CPU, so that the nine mixed copies of a map stay in the cache.
@@ -39,10 +39,11 @@ def _axis_matrix(size: int, new_size: int, like: Tensor) -> Tensor:
 
 def _tap_matrix(weight: Tensor) -> Tensor:
     """(3 · 3 · O, C), ordered (column tap, row tap, output channel), from a weight (O, C, 3, 3)."""
-    return weight.permute(3, 2, 0, 1).flatten(0, 2)
+    return weight.permute(3, 2, 0, 1).flatten(0, 2).contiguous()
 
 
-def _by_matrices(x: Tensor, weight: Tensor, size: Sequence[int]) -> Tensor:
+def by_matrices(x: Tensor, weight: Tensor, size: Sequence[int]) -> Tensor:
+    """x (B, C, h, w) under weight (O, C, 3, 3) -> (B, O, *size), by dense products, for any device."""
     batch, _, height, width = x.shape
     mixed = F.linear(x.permute(0, 2, 3, 1), _tap_matrix(weight)).view(batch * height, width * 3, -1)
     # bmm on an expanded matrix leaves the large operand as it lies; matmul would transpose and copy it.
@@ -66,43 +67,46 @@ def _sparse_axes(height: int, width: int, new_height: int, new_width: int) -> tu
     return widen, SparseRows.from_bags(sources, weights.flatten(1)[:, None], height * new_width * 3)
 
 
-def _pass_matrices(weight: Tensor, start: int, widths: tuple[int, ...]) -> list[list[Tensor]]:
-    """The tap matrix of each map, for each pass over output channels."""
-    passes = weight[:, start:].split(_CHANNELS_PER_PASS)
-    matrices = [[_tap_matrix(part) for part in chunk.split(list(widths), dim=1)] for chunk in passes]
-    return (
-        matrices if torch.is_grad_enabled() else [[onednn.pack(matrix) for matrix in row] for row in matrices]
-    )
+def pass_matrices(weight: Tensor, start: int, widths: tuple[int, ...]) -> list[list[Tensor]]:
+    """For each map, whose channels follow `start`, its tap matrix for each pass over output channels."""
+    parts = weight[:, start:].split(list(widths), dim=1)
+    return [[_tap_matrix(chunk) for chunk in part.split(_CHANNELS_PER_PASS)] for part in parts]
 
 
-def _by_gathering(images: list[Tensor], matrices: list[Tensor], size: Sequence[int]) -> Tensor:
-    """One image's maps, (h, w, C) each, to their sum (H, W, channels of this pass)."""
-    total = None
-    for image, matrix in zip(images, matrices, strict=True):
-        widen, heighten = _sparse_axes(*image.shape[:2], *size)
-        mix = onednn.linear if torch.is_grad_enabled() else onednn.product
-        placed = heighten(widen(mix(image, matrix).view(widen.table_rows, -1)))
-        total = placed if total is None else total.add_(placed)
-    assert total is not None
-    return total.view(*size, -1)
+def _images(x: Tensor) -> tuple[Tensor, ...]:
+    """(B, C, H, W) as B views (H, W, C)."""
+    return x.permute(0, 2, 3, 1).unbind()
 
 
-def add_resized(total: Tensor, maps: Sequence[Tensor], weight: Tensor, start: int) -> Tensor:
-    """Add to `total` (B, O, H, W) the convolution of the resized `maps` under weight[:, start:]."""
-    size, widths = total.shape[-2:], tuple(x.shape[1] for x in maps)
-    if not onednn.takes(total):
-        for x, part in zip(maps, weight[:, start:].split(list(widths), dim=1), strict=True):
-            total = total + _by_matrices(x, part, size)
-        return total
+def add_to(total: Tensor, maps: Sequence[Tensor], matrices: list[list[Tensor]]) -> None:
+    """Add to `total` (B, O, H, W) the convolution of the resized `maps` under their `pass_matrices`, by gathering."""
+    axes = [_sparse_axes(*x.shape[-2:], *total.shape[-2:]) for x in maps]
+    for target, *images in zip(*map(_images, (total, *maps)), strict=True):
+        rows = [image.flatten(0, 1).contiguous() for image in images]
+        for channels, *of_pass in zip(target.split(_CHANNELS_PER_PASS, -1), *matrices, strict=True):
+            placed = (
+                heighten(widen(onednn.product(pixels, matrix).view(widen.table_rows, -1)))
+                for pixels, matrix, (widen, heighten) in zip(rows, of_pass, axes, strict=True)
+            )
+            channels += reduce(Tensor.add_, placed).view(channels.shape)
 
-    passes = prepared(weight, _pass_matrices, start, widths)
-    batch = [list(images) for images in zip(*(x.permute(0, 2, 3, 1).contiguous() for x in maps), strict=True)]
-    if torch.is_grad_enabled():
-        placed = [
-            torch.cat([_by_gathering(images, matrices, size) for matrices in passes], -1) for images in batch
-        ]
-        return total + torch.stack(placed).permute(0, 3, 1, 2)
-    for images, target in zip(batch, total.permute(0, 2, 3, 1), strict=True):
-        for matrices, channels in zip(passes, target.split(_CHANNELS_PER_PASS, -1), strict=True):
-            channels += _by_gathering(images, matrices, size)
-    return total
+
+def gradients(grad: Tensor, maps: Sequence[Tensor], weight: Tensor, grad_weight: Tensor) -> list[Tensor]:
+    """The gradients of `maps` under `add_to`. That of their `weight` (O, ΣC, 3, 3) is written to `grad_weight`."""
+    widths = [x.shape[1] for x in maps]
+    grad_maps = [torch.zeros_like(x, memory_format=torch.channels_last) for x in maps]
+    grad_weight.zero_()
+    for index, grad_image in enumerate(_images(grad)):
+        chunks = (
+            x.split(_CHANNELS_PER_PASS, axis) for x, axis in ((grad_image, -1), (weight, 0), (grad_weight, 0))
+        )
+        for channels, chunk, grad_chunk in zip(*chunks, strict=True):
+            upstream = channels.flatten(0, 1).contiguous()
+            parts = zip(maps, grad_maps, chunk.split(widths, 1), grad_chunk.split(widths, 1), strict=True)
+            for x, grad_x, part, grad_part in parts:
+                widen, heighten = _sparse_axes(*x.shape[-2:], *grad.shape[-2:])
+                pixels = as_rows(x[index : index + 1])
+                grad_mixed = widen.transposed(heighten.transposed(upstream)).view(len(pixels), -1)
+                as_rows(grad_x[index : index + 1]).add_(onednn.product(grad_mixed, _tap_matrix(part).T))
+                grad_part += onednn.outer_sum(grad_mixed, pixels).unflatten(0, (3, 3, -1)).permute(2, 3, 1, 0)
+    return grad_maps

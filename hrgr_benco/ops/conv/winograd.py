@@ -6,13 +6,12 @@ its own (O, C) matrix; the outputs are fixed mixes of the points.
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from hrgr_benco.ops.conv import onednn
-from hrgr_benco.ops.conv.prepared import prepared
+from hrgr_benco.ops.conv.recycling import as_rows, empty, empty_map
 from hrgr_benco.ops.conv.sparse import SparseRows
 
 
@@ -89,70 +88,40 @@ def _bands(batch: int, height: int, width: int) -> list[_Band]:
     return bands
 
 
-def _point_matrices(weight: Tensor, channels: int) -> Tensor:
+def point_matrices(weight: Tensor, channels: int) -> Tensor:
     """(36, O, C) from the first `channels` input channels of a weight (O, ≥C, 3, 3)."""
     taps = weight[:, :channels].permute(2, 3, 0, 1).reshape(9, -1)
-    return (_TAPS_TO_POINTS @ taps).view(36, len(weight), channels)
+    return torch.mm(_TAPS_TO_POINTS, taps, out=empty((36, taps.shape[1]))).view(36, len(weight), channels)
 
 
-def _packed_point_matrices(weight: Tensor, channels: int) -> list[Tensor]:
-    return [onednn.pack(matrix) for matrix in _point_matrices(weight, channels)]
+def pays(x: Tensor, weight: Tensor, training: bool) -> bool:
+    """Whether the saved multiplications outweigh the mixing and the four times larger weights."""
+    batch, channels, height, width = x.shape
+    return min(channels, len(weight)) >= 128 and batch * height * width >= (2048 if training else 768)
 
 
-def _as_rows(x: Tensor) -> Tensor:
-    return x.permute(0, 2, 3, 1).reshape(-1, x.shape[1]).contiguous()
-
-
-def _convolve(x: Tensor, matrices: Any) -> Tensor:
+def convolve(x: Tensor, matrices: Tensor) -> Tensor:
+    """x (B, C, H, W), padded by 1, under `point_matrices` -> (B, O, H, W), channels-last."""
     batch, _, height, width = x.shape
-    rows = _as_rows(x)
-    result = torch.empty(batch, len(matrices[0]), height, width, memory_format=torch.channels_last)
-    result_rows = _as_rows(result)
+    result = empty_map((batch, matrices.shape[1], height, width))
+    rows, result_rows = as_rows(x), as_rows(result)
     for band in _bands(batch, height, width):
-        points = [
-            onednn.product(mix.gather(rows), matrix)
-            for mix, matrix in zip(band.to_point, matrices, strict=True)
-        ]
-        result_rows[band.pixels] = band.from_points.gather(torch.cat(points))
+        points = empty((36, band.from_points.table_rows // 36, matrices.shape[1]))
+        for point, mix, matrix in zip(points, band.to_point, matrices, strict=True):
+            point.copy_(onednn.product(mix(rows), matrix))
+        result_rows[band.pixels] = band.from_points(points.flatten(0, 1))
     return result
 
 
-class _Convolution(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        return _convolve(x, _point_matrices(weight, x.shape[1]))
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        x, weight = ctx.saved_tensors
-        batch, channels, height, width = x.shape
-        grad = grad.contiguous(memory_format=torch.channels_last)
-        grad_x = grad_weight = None
-        if ctx.needs_input_grad[0]:
-            grad_x = _convolve(grad, _point_matrices(weight.flip(2, 3).transpose(0, 1), len(weight)))
-        if ctx.needs_input_grad[1]:
-            rows, grad_rows = _as_rows(x), _as_rows(grad)
-            grad_matrices = weight.new_zeros(36, len(weight), channels)
-            for band in _bands(batch, height, width):
-                grad_points = band.from_points.transposed.gather(grad_rows[band.pixels]).chunk(36)
-                for total, grad_point, mix in zip(grad_matrices, grad_points, band.to_point, strict=True):
-                    total += onednn.outer_sum(grad_point, mix.gather(rows))
-            grad_taps = _TAPS_TO_POINTS.T @ grad_matrices.view(36, -1)
-            grad_weight = grad_taps.view(3, 3, -1, channels).permute(2, 3, 0, 1)
-        return grad_x, grad_weight
-
-
-def pays(x: Tensor, weight: Tensor) -> bool:
-    """Whether the saved multiplications outweigh the mixing and the four times larger weights."""
+def gradients(grad: Tensor, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradients of x (B, C, H, W) and of weight (O, C, 3, 3)."""
     batch, channels, height, width = x.shape
-    fewest_pixels = 4096 if torch.is_grad_enabled() else 768
-    return min(channels, len(weight)) >= 128 and batch * height * width >= fewest_pixels
-
-
-def conv3x3(x: Tensor, weight: Tensor) -> Tensor:
-    """x (B, C, H, W) under the first C input channels of weight (O, ≥C, 3, 3), padded by 1; channels-last."""
-    if torch.is_grad_enabled():
-        return _Convolution.apply(x, weight[:, : x.shape[1]])
-    return _convolve(x, prepared(weight, _packed_point_matrices, x.shape[1]))
+    grad_x = convolve(grad, point_matrices(weight.flip(2, 3).transpose(0, 1), len(weight)))
+    rows, grad_rows = as_rows(x), as_rows(grad)
+    grad_matrices = empty((36, len(weight), channels)).zero_()
+    for band in _bands(batch, height, width):
+        grad_points = band.from_points.transposed(grad_rows[band.pixels]).chunk(36)
+        for total, grad_point, mix in zip(grad_matrices, grad_points, band.to_point, strict=True):
+            total += onednn.outer_sum(grad_point, mix(rows))
+    grad_taps = _TAPS_TO_POINTS.T @ grad_matrices.view(36, -1)
+    return grad_x, grad_taps.view(3, 3, -1, channels).permute(2, 3, 0, 1)

@@ -18,6 +18,4 @@ def did_you_mean(typed: str, known: Iterable[str]) -> str:
 def check_choice(flag: str, value: str, choices: Iterable[str]) -> None:
     choices = list(choices)
     if value not in choices:
-        raise UserError(
-            f"--{flag} is one of {', '.join(choices)}, not {value}.{did_you_mean(value, choices)}"
-        )
+        raise UserError(f"--{flag} is one of {', '.join(choices)}, not {value}.{did_you_mean(value, choices)}")

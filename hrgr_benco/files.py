@@ -42,9 +42,7 @@ def write_json(path: Path, content: Any) -> None:
 
 def refuse_to_overwrite(paths: Iterable[Path], overwrite: bool) -> None:
     if not overwrite and (existing := next((path for path in paths if path.exists()), None)):
-        raise UserError(
-            f"{existing} already exists. Choose another place for the output, or pass --overwrite."
-        )
+        raise UserError(f"{existing} already exists. Choose another place for the output, or pass --overwrite.")
 
 
 @contextmanager

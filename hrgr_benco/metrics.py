@@ -27,9 +27,7 @@ class _Ranking:
 
     def flagged(self, threshold: Any, inclusive: bool = False) -> tuple[int, int]:
         """True and false positives: how many of each kind score above the threshold."""
-        threshold = self.forged.dtype.type(
-            threshold
-        )  # Another type would make numpy convert the whole array.
+        threshold = self.forged.dtype.type(threshold)  # Another type would make numpy convert the whole array.
         true, false = (
             len(values) - int(values.searchsorted(threshold, "left" if inclusive else "right"))
             for values in (self.forged, self.authentic)
@@ -64,7 +62,7 @@ class _Ranking:
         # The imbalance rises with the threshold, so the best point lies next to its change of sign.
         candidates = []
         for values in (self.forged, self.authentic):
-            crossing = bisect.bisect_left(values, 0, key=imbalance)
+            crossing = bisect.bisect_left(values, 0.0, key=imbalance)
             candidates += list(values[max(crossing - 1, 0) : crossing + 1])
         threshold = min(sorted(candidates, reverse=True), key=lambda value: abs(imbalance(value)))
         return float(self.f1(*self.flagged(threshold)))

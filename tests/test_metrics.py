@@ -46,9 +46,7 @@ def test_every_score_equals_scikit_learns(seed, size, levels, area, skill, eight
 def test_image_level_scores_equal_scikit_learns(images):
     labels, values = np.array([(True, 0.7), (False, 0.7), *images]).T
     pixel_scores = score_map(np.ones((1, 2)), np.array([[0, 1]]))
-    summary = summarise(
-        [{"label": a, "image_score": b, **pixel_scores} for a, b in zip(labels, values, strict=True)]
-    )
+    summary = summarise([{"label": a, "image_score": b, **pixel_scores} for a, b in zip(labels, values, strict=True)])
     assert summary["image_auc"] == pytest.approx(sk.roc_auc_score(labels, values), abs=1e-6)
     assert summary["image_f1"] == pytest.approx(sk.f1_score(labels, values > 0.5), abs=1e-6)
     assert summary["false_alarm_rate"] == pytest.approx((values[labels == 0] > 0.5).mean())

@@ -101,9 +101,7 @@ def model_flags(spec: ModelSpec) -> dict[str, inspect.Parameter]:
     return {name: parameter for name, parameter in parameters.items() if name not in _FILLED_BY_HARNESS}
 
 
-def typed_arguments(
-    spec: ModelSpec, given: Mapping[str, Any], other_flags: Iterable[str] = ()
-) -> dict[str, Any]:
+def typed_arguments(spec: ModelSpec, given: Mapping[str, Any], other_flags: Iterable[str] = ()) -> dict[str, Any]:
     """All of the model's arguments: those `given`, converted to their types, and the defaults of the rest."""
     flags = model_flags(spec)
     arguments = {name: parameter.default for name, parameter in flags.items()}
@@ -121,16 +119,10 @@ def typed_arguments(
     return arguments
 
 
-def build_model(
-    spec: ModelSpec, arguments: Mapping[str, Any], image_size: int, pretrained: str | None
-) -> nn.Module:
+def build_model(spec: ModelSpec, arguments: Mapping[str, Any], image_size: int, pretrained: str | None) -> nn.Module:
     """`pretrained` None leaves the choice to the model."""
     accepted = inspect.signature(spec.build).parameters
     if "pretrained" not in accepted and pretrained not in (None, "false"):
-        raise UserError(
-            f"{spec.name} has no --pretrained. Give its weights by its own flags, or by --init_from."
-        )
+        raise UserError(f"{spec.name} has no --pretrained. Give its weights by its own flags, or by --init_from.")
     filled = {"image_size": image_size, "pretrained": pretrained}
-    return spec.build(
-        **arguments, **{key: value for key, value in filled.items() if key in accepted and value}
-    )
+    return spec.build(**arguments, **{key: value for key, value in filled.items() if key in accepted and value})

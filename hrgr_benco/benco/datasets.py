@@ -37,17 +37,13 @@ _AUTHENTIC_SHARE_OF_SYNTHETIC = 0.15
 class _SampleDataset(AbstractDataset):
     def __init__(self, samples: Sequence[Sample], spec: ModelSpec, geometry: Geometry) -> None:
         padded = geometry.resize in ("pad", "native")
-        super().__init__(
-            samples, is_padding=padded, is_resizing=not padded, output_size=(geometry.image_size,) * 2
-        )
+        super().__init__(samples, is_padding=padded, is_resizing=not padded, output_size=(geometry.image_size,) * 2)
         self.samples, self.geometry = samples, geometry
         # Loader processes need no constructor, and where they are spawned a closure could not reach them.
         self.spec = replace(spec, build=nn.Identity, stock=None)
 
     def _init_dataset_path(self, samples: Sequence[Sample]) -> tuple[list[str], list[str]]:
-        return [str(sample.image) for sample in samples], [
-            str(sample.mask or "Negative") for sample in samples
-        ]
+        return [str(sample.image) for sample in samples], [str(sample.mask or "Negative") for sample in samples]
 
 
 @contextmanager
@@ -63,14 +59,10 @@ def _seeded_globals(seed: int) -> Iterator[None]:
         np.random.set_state(states[1])
 
 
-def _benco_augmentation(
-    image: np.ndarray, mask: np.ndarray, geometry: Geometry, rng: np.random.Generator
-) -> View:
+def _benco_augmentation(image: np.ndarray, mask: np.ndarray, geometry: Geometry, rng: np.random.Generator) -> View:
     with _seeded_globals(int(rng.integers(2**32))):
         changed = get_albu_transforms("train")(image=image, mask=mask)
-    return augment.none(
-        np.ascontiguousarray(changed["image"]), (changed["mask"] > 0).astype(np.uint8), geometry, rng
-    )
+    return augment.none(np.ascontiguousarray(changed["image"]), (changed["mask"] > 0).astype(np.uint8), geometry, rng)
 
 
 @lru_cache(maxsize=64)
@@ -139,9 +131,7 @@ class TestingSet(_SampleDataset):
         image, truth = stored, _ = read_pair(sample)
         if self.perturbation:
             # Seeded by the image's name, so that its noise is the same in any subset, process or batch.
-            rng = np.random.default_rng(
-                [self.seed, zlib.crc32(sample.name.encode("utf-8", "surrogateescape"))]
-            )
+            rng = np.random.default_rng([self.seed, zlib.crc32(sample.name.encode("utf-8", "surrogateescape"))])
             image, truth = self.perturbation.apply(image, truth, rng)
         if self.benco_protocol:
             view = self.geometry.benco_view(image, truth)

@@ -49,9 +49,7 @@ class Inference(nn.Module):
             raise UserError("The model must return `pred_mask`: probabilities of shape (B, 1, H, W).")
         values = resize(values.float().reshape(len(image), 1, *values.shape[-2:]), image.shape[-2:])
         if not values.isfinite().all():
-            raise UserError(
-                "The model's map is not finite. Its weights are damaged, or it needs --precision fp32."
-            )
+            raise UserError("The model's map is not finite. Its weights are damaged, or it needs --precision fp32.")
         if not are_logits and (values.min() < -1e-2 or values.max() > 1 + 1e-2):
             raise UserError("The model's `pred_mask` leaves 0..1. It must return probabilities, not logits.")
         label = output.get("pred_label")

@@ -34,9 +34,7 @@ def _portable(device: torch.device) -> Iterator[None]:
     with ExitStack() as patches:
         if device.type != "cuda":
             patches.enter_context(mock.patch.object(torch.cuda, "synchronize", _nothing))
-        patches.enter_context(
-            mock.patch.object(misc.SmoothedValue, "synchronize_between_processes", _nothing)
-        )
+        patches.enter_context(mock.patch.object(misc.SmoothedValue, "synchronize_between_processes", _nothing))
         patches.enter_context(mock.patch.object(misc, "all_reduce_mean", _nothing))
         for module in (trainer, tester, misc):
             patches.enter_context(mock.patch.object(module, "print", _nothing, create=True))
@@ -110,7 +108,5 @@ def benco_scores(probability: np.ndarray, mask: np.ndarray) -> dict[str, float |
     """One map's F1, AUC and IoU by BenCo's own evaluators, whose AUC breaks ties arbitrarily."""
     predict, truth = (torch.from_numpy(x.astype(np.float32))[None, None] for x in (probability, mask))
     evaluators = {"f1": PixelF1(), "auc": PixelAUC(), "iou": PixelIOU()}
-    scores = {
-        name: float(evaluator.batch_update(predict, truth)[0]) for name, evaluator in evaluators.items()
-    }
+    scores = {name: float(evaluator.batch_update(predict, truth)[0]) for name, evaluator in evaluators.items()}
     return {name: None if np.isnan(score) else score for name, score in scores.items()}

@@ -182,9 +182,7 @@ def _check_size(name: str, facts: _ZooFacts, size: int, aliases: dict[str, int |
     works = facts.only_size or max(1, round(size / multiple)) * multiple
     if size != works:
         rule = facts.only_size or f"a multiple of {multiple}"
-        raise UserError(
-            f"{name} cannot take an image size of {size}: it must be {rule}. Try --image_size {works}."
-        )
+        raise UserError(f"{name} cannot take an image size of {size}: it must be {rule}. Try --image_size {works}.")
 
 
 def _own_pretrained(name: str, parameter: Parameter, pretrained: str) -> Any:

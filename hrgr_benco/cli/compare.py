@@ -23,9 +23,7 @@ def _parser() -> Parser:
     add("--output_dir", type=Path, required=True, help="gets report.html and the comparison* files")
     add("--labels", nargs="+", metavar="LABEL", help="a name for each folder (default: its model's name)")
     add("--datasets", nargs="+", metavar="NAME", help="compare only these test sets")
-    add(
-        "--reference", metavar="LABEL", help="the model that paired differences subtract (default: the first)"
-    )
+    add("--reference", metavar="LABEL", help="the model that paired differences subtract (default: the first)")
     add("--rank_by", choices=SCORES, default="f1", help="orders the rows and picks the cases (default: f1)")
     add(
         "--side_by_side",

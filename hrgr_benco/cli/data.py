@@ -9,9 +9,7 @@ from typing import Any
 from hrgr_benco.cli.parsing import Parser
 from hrgr_benco.errors import UserError, did_you_mean
 
-_DATASET = (
-    "a dataset as downloaded, a Tp/ + Gt/ folder or a BenCo JSON list; may end in @train, @test, @tampered"
-)
+_DATASET = "a dataset as downloaded, a Tp/ + Gt/ folder or a BenCo JSON list; may end in @train, @test, @tampered"
 _ACTIONS = {
     "check": "report counts, defects, mask areas and leaks, with a contact sheet",
     "index": "write the pairing as a JSON list for stock BenCo",
@@ -28,9 +26,7 @@ def main(argv: Sequence[str]) -> int:
         print(f"usage: benco data ACTION [flags]\n\n{listing}\n\n`benco data ACTION --help` lists its flags.")
         return 0
     if action not in _ACTIONS:
-        raise UserError(
-            f"Unknown action {action}: use check, index or synth.{did_you_mean(action, _ACTIONS)}"
-        )
+        raise UserError(f"Unknown action {action}: use check, index or synth.{did_you_mean(action, _ACTIONS)}")
     parser = Parser(prog=f"benco data {action}", description=_ACTIONS[action])
     return {"check": _check, "index": _index, "synth": _synth}[action](parser, argv[1:])
 
@@ -93,9 +89,7 @@ def _print_summary(name: str, summary: dict[str, Any]) -> None:
         _say("  mask area: {min:.2%} to {max:.2%}, median {median:.2%}".format_map(areas))
     for label, counts in summary["formats"].items():
         if counts:
-            _say(
-                f"  {label} formats: " + ", ".join(f"{count} {kind}" for kind, count in counts.most_common())
-            )
+            _say(f"  {label} formats: " + ", ".join(f"{count} {kind}" for kind, count in counts.most_common()))
     for correction in summary["corrections"]:
         _say(f"  corrected: {correction}")
     for problem in summary["problems"]:
@@ -140,9 +134,7 @@ def _index(parser: Parser, argv: Sequence[str]) -> int:
             if not correction.startswith(unturned):
                 _say(f"  corrected: {correction}")
         if index.copies:
-            _say(
-                f"  pairs that stock BenCo would misread: {len(index.copies)}, copied to {index.clean_folder}"
-            )
+            _say(f"  pairs that stock BenCo would misread: {len(index.copies)}, copied to {index.clean_folder}")
         for problem in usable.problems:
             _say(f"left out: {problem}", warning=True)
         for sample in index.unturned:

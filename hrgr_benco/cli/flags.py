@@ -24,9 +24,7 @@ def _help(usage: str, kind: type[Settings]) -> str:
         if field.description:
             default = "" if field.is_required() or not field.default else f" Default: {field.default}."
             lines.append(f"  --{name} {'|'.join(_choices(field.annotation))}".rstrip())
-            lines += textwrap.wrap(
-                field.description + default, 100, initial_indent=" " * 8, subsequent_indent=" " * 8
-            )
+            lines += textwrap.wrap(field.description + default, 100, initial_indent=" " * 8, subsequent_indent=" " * 8)
     return "\n".join([*lines, "", "A model's own arguments are flags too: `benco models NAME` lists them."])
 
 

@@ -8,9 +8,7 @@ from hrgr_benco.cli.parsing import Parser
 def main(argv: list[str]) -> None:
     parser = Parser(prog="benco models", description="List the models, or one model's flags.")
     parser.add_argument("name", nargs="?", help="the model whose flags to list")
-    parser.add_argument(
-        "--import_module", action="append", default=[], help="a module or .py file with your models"
-    )
+    parser.add_argument("--import_module", action="append", default=[], help="a module or .py file with your models")
     args = parser.parse(argv)
 
     from hrgr_benco.benco import catalog

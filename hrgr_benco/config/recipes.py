@@ -22,18 +22,14 @@ def _find(name: str, beside: Path) -> Path:
     shipped = shipped_recipes()
     short_name = name.removeprefix("configs/").removesuffix(".yaml")
     if short_name not in shipped:
-        raise UserError(
-            f"There is no recipe {name}.{did_you_mean(short_name, shipped)} Shipped: {', '.join(shipped)}."
-        )
+        raise UserError(f"There is no recipe {name}.{did_you_mean(short_name, shipped)} Shipped: {', '.join(shipped)}.")
     return shipped[short_name]
 
 
 def _value(node: yaml.Node, path: Path) -> Any:
     """Text stays text, as on the command line: YAML's own typing reads 6e-5 as a string and 010 as eight."""
     if isinstance(node, yaml.MappingNode) or "python" in node.tag or node.tag.startswith("!"):
-        raise UserError(
-            f"{path}, line {node.start_mark.line + 1}: a value must be plain text, a number or a list."
-        )
+        raise UserError(f"{path}, line {node.start_mark.line + 1}: a value must be plain text, a number or a list.")
     if isinstance(node, yaml.SequenceNode):
         return [_value(item, path) for item in node.value]
     if node.tag.endswith(":null"):

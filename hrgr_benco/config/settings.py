@@ -27,9 +27,7 @@ Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance
 
 class Settings(BaseModel):
     # Validators are built on first use, which keeps `--help` quick.
-    model_config = ConfigDict(
-        use_attribute_docstrings=True, defer_build=True, allow_inf_nan=False, frozen=True
-    )
+    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True, allow_inf_nan=False, frozen=True)
 
     rivals: ClassVar[tuple[tuple[str, ...], ...]] = (("resize", "if_resizing", "if_padding"),)
     """Groups of settings that say one thing in different ways."""

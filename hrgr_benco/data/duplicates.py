@@ -42,7 +42,5 @@ def near_duplicates(ours: Sequence[bytes], theirs: Sequence[bytes]) -> list[tupl
             top = similarity.max(axis=1)
             nearest = np.where(top > best, other_start + similarity.argmax(axis=1), nearest)
             best = np.maximum(top, best)
-        found += [
-            (start + int(i), int(nearest[i]), float(best[i])) for i in np.flatnonzero(best >= THRESHOLD)
-        ]
+        found += [(start + int(i), int(nearest[i]), float(best[i])) for i in np.flatnonzero(best >= THRESHOLD)]
     return found

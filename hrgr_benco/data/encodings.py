@@ -50,9 +50,7 @@ def _channels(picture: Image.Image) -> tuple[list[np.ndarray], np.ndarray | None
     if (deep := _deep_colour_planes(picture)) is not None:
         return deep, None
     mode = "RGBA" if picture.has_transparency_data else "RGB"
-    planes = [
-        np.asarray(band) for band in (picture if picture.mode == mode else picture.convert(mode)).split()
-    ]
+    planes = [np.asarray(band) for band in (picture if picture.mode == mode else picture.convert(mode)).split()]
     if mode == "RGB":
         return planes, None
     opaque = planes[3] > planes[3].max() // 2

@@ -43,9 +43,7 @@ def subfolders(folder: str) -> dict[str, str]:
     return {fold(name): f"{folder}/{name}" for name in names}
 
 
-def list_files(
-    folder: str, extensions: Collection[str] = IMAGE_EXTENSIONS, *, recursive: bool = True
-) -> list[str]:
+def list_files(folder: str, extensions: Collection[str] = IMAGE_EXTENSIONS, *, recursive: bool = True) -> list[str]:
     """Sorted paths, without hidden files and archive litter. Links are followed, but not in circles."""
     files = []
 
@@ -73,9 +71,7 @@ class Locator:
     def find(self, written: str, *bases: str) -> str | None:
         """The absolute path under the first of `bases` that has it."""
         paths = [self.join(base, written) for base in bases]
-        return next(filter(os.path.exists, paths), None) or next(
-            filter(None, map(self._respell, paths)), None
-        )
+        return next(filter(os.path.exists, paths), None) or next(filter(None, map(self._respell, paths)), None)
 
     @staticmethod
     def join(base: str, written: str) -> str:

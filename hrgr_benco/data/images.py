@@ -83,7 +83,8 @@ def decode_rgb(picture: Image.Image) -> np.ndarray:
     if picture.mode in DEEP_MODES:
         grey = np.asarray(picture)
         if picture.mode == "F":
-            grey = np.rint(np.nan_to_num(grey) * (255 if np.nanmax(grey) <= 1 else 1))
+            scale = 255 if np.nanmax(grey) <= 1 else 1
+            grey = np.rint(np.nan_to_num(grey) * scale)
         else:
             grey = grey >> 8
         return cv2.cvtColor(grey.clip(0, 255).astype(np.uint8), cv2.COLOR_GRAY2RGB)

@@ -91,9 +91,7 @@ def _nist16(root: str, folders: dict[str, str]) -> Listing | None:
         return None
     references = nist.reference_files(root)
     if not references:
-        raise UserError(
-            f"{folders['reference']} has no NC2016-*-ref.csv, which pairs NIST16's images and masks."
-        )
+        raise UserError(f"{folders['reference']} has no NC2016-*-ref.csv, which pairs NIST16's images and masks.")
     rows: dict[str, list[nist.Row]] = {}
     for file in references:
         for row in nist.read_rows(file):
@@ -184,9 +182,7 @@ def _imd2020(root: str, folders: dict[str, str]) -> Listing | None:
     masks, originals = ending(files, "_mask"), ending(files, "_orig")
     forged = sorted(set(files).difference(masks, originals))
     entries, orphans = pair_by_name(root, forged, root, masks)
-    return Listing(
-        "masks beside images", root, entries + [Entry(path) for path in originals], _orphans(orphans)
-    )
+    return Listing("masks beside images", root, entries + [Entry(path) for path in originals], _orphans(orphans))
 
 
 _LAYOUTS = (_tampered_and_truth, _coverage, _columbia, _nist16, _pscc, _imd2020)

@@ -11,10 +11,7 @@ from hrgr_benco.data.samples import Entry, Listing
 from hrgr_benco.errors import UserError
 
 AUTHENTIC = "Negative"
-_FORMS = (
-    f'[["image", "mask" or "{AUTHENTIC}"], ...], {{"name": "dataset", ...}} '
-    'or [["ManiDataset", "dataset"], ...]'
-)
+_FORMS = f'[["image", "mask" or "{AUTHENTIC}"], ...], {{"name": "dataset", ...}} or [["ManiDataset", "dataset"], ...]'
 
 
 class Collection(NamedTuple):
@@ -41,16 +38,13 @@ def read_list(file: Path) -> Listing | Collection:
         content = json.loads(file.read_bytes(), object_pairs_hook=refuse_repeats)
     except ValueError as error:
         raise UserError(
-            f"{file} is not valid JSON: {error}. Expected UTF-8 text, with any backslash doubled, "
-            f"in the form {_FORMS}."
+            f"{file} is not valid JSON: {error}. Expected UTF-8 text, with any backslash doubled, in the form {_FORMS}."
         ) from error
     if not content or not isinstance(content, list | dict):
         raise UserError(f"{file} lists nothing. Expected {_FORMS}.")
     rows = [list(item) for item in content.items()] if isinstance(content, dict) else content
     for number, row in enumerate(rows, 1):
-        if not (
-            isinstance(row, list) and len(row) == 2 and all(isinstance(x, str) and x.strip() for x in row)
-        ):
+        if not (isinstance(row, list) and len(row) == 2 and all(isinstance(x, str) and x.strip() for x in row)):
             raise UserError(f"{file}: entry {number} is {json.dumps(row)[:120]}. Expected {_FORMS}.")
     if isinstance(content, dict):
         return Collection(list(content.items()), balanced=False)
@@ -65,9 +59,7 @@ def _pairs(file: Path, rows: list[list[str]]) -> Listing:
     for written_image, written_mask in rows:
         image = locator.find(written_image, *bases)
         if image is None:
-            entries.append(
-                Entry(locator.join(bases[0], written_image), fault=f"listed in {file} but missing")
-            )
+            entries.append(Entry(locator.join(bases[0], written_image), fault=f"listed in {file} but missing"))
             continue
         folders.add(parent(image) or "/")
         if written_mask.strip().lower() == AUTHENTIC.lower():

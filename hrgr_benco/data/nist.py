@@ -25,11 +25,7 @@ class Row(NamedTuple):
 def reference_files(root: str) -> list[str]:
     """The general manipulation task comes last: it repeats the probes of the other two."""
     folder = subfolders(root).get("reference") if Path(root).is_dir() else None
-    files = (
-        [file for file in list_files(folder, ("csv",)) if stem(file).lower().endswith("-ref")]
-        if folder
-        else []
-    )
+    files = [file for file in list_files(folder, ("csv",)) if stem(file).lower().endswith("-ref")] if folder else []
     return sorted(files, key=_is_general)
 
 

@@ -29,6 +29,4 @@ def refuse_among_images(folder: Path, sets: Sequence[SampleSet]) -> None:
     target = folder.resolve()
     for place in taken:
         if target.is_relative_to(place.resolve()):
-            raise UserError(
-                f"{folder} lies among the dataset's images, in {place}. Choose a place outside it."
-            )
+            raise UserError(f"{folder} lies among the dataset's images, in {place}. Choose a place outside it.")

@@ -10,9 +10,7 @@ from hrgr_benco.data.folders import base_name, fold, stem, without_extension
 from hrgr_benco.data.samples import Entry
 
 NO_MASK = "no mask has its name; add the mask, or move the image out"
-_MASK_AFFIX = re.compile(
-    r"[_\-. ](?:gt|mask|edgemask|label|groundtruth)$|(?<![^/])(?:gt|mask)[_\-](?=[^/]*$)"
-)
+_MASK_AFFIX = re.compile(r"[_\-. ](?:gt|mask|edgemask|label|groundtruth)$|(?<![^/])(?:gt|mask)[_\-](?=[^/]*$)")
 _COVERAGE_MASK = re.compile(r"(?<=\d)forged$")
 
 

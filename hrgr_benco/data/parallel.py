@@ -13,9 +13,7 @@ Result = TypeVar("Result")
 WORKERS = min(8, os.cpu_count() or 1)
 
 
-def map_in_threads(
-    work: Callable[[Item], Result], items: Sequence[Item], workers: int = WORKERS
-) -> Iterator[Result]:
+def map_in_threads(work: Callable[[Item], Result], items: Sequence[Item], workers: int = WORKERS) -> Iterator[Result]:
     """`map(work, items)`, in order. Unlike `Executor.map`, it queues only a few items ahead."""
     if workers <= 1:
         yield from map(work, items)

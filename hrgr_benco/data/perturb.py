@@ -88,9 +88,7 @@ class Perturbation:
     def label(self) -> str:
         return KINDS[self.kind].label.format(self.level)
 
-    def apply(
-        self, image: np.ndarray, mask: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def apply(self, image: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Degrade an RGB uint8 image (H, W, 3). Only a rotation changes the size and the 0/1 mask (H, W)."""
         if self.kind == "rotation":
             mask = _rotate(mask, self.level, cv2.INTER_NEAREST)

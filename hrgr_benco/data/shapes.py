@@ -29,11 +29,7 @@ def _outline(rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.6:
         angles = np.linspace(-np.pi, np.pi, 128, endpoint=False)
         orders = np.arange(2, 9)[:, None]
-        waves = (
-            rng.normal(0, 0.35, orders.shape)
-            / orders
-            * np.cos(orders * angles + rng.uniform(0, 7, orders.shape))
-        )
+        waves = rng.normal(0, 0.35, orders.shape) / orders * np.cos(orders * angles + rng.uniform(0, 7, orders.shape))
         radii = np.exp(waves.sum(axis=0))
         return np.interp(_ANGLE, angles, 0.95 * radii / radii.max(), period=2 * np.pi)
     corners = int(rng.integers(4, 10))

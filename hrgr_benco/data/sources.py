@@ -114,9 +114,7 @@ def _build(listing: Listing, name: str, source: str, suffix: str) -> SampleSet:
     for entry, facts in known:
         if entry.fault:
             if stem(entry.image).lower() == CASIA1_MASKLESS:
-                corrections.append(
-                    f"{base_name(entry.image)}: left out, as it has no mask (hence the usual 920)"
-                )
+                corrections.append(f"{base_name(entry.image)}: left out, as it has no mask (hence the usual 920)")
             else:
                 problems.append(Problem(Path(entry.image), entry.fault))
             continue

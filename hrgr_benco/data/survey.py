@@ -63,9 +63,7 @@ class Survey:
                 "nearest": str(their_samples[nearest].image),
                 "similarity": round(similarity, 3),
             }
-            for ours, nearest, similarity in near_duplicates(
-                [m.fingerprint for m in self.measurements], theirs
-            )
+            for ours, nearest, similarity in near_duplicates([m.fingerprint for m in self.measurements], theirs)
         ]
 
 
@@ -87,8 +85,7 @@ def format_leak(tampered: Counter[str], authentic: Counter[str]) -> float | None
     if not tampered or not authentic:
         return None
     accuracy = sum(
-        max(tampered[name] / tampered.total(), authentic[name] / authentic.total()) / 2
-        for name in tampered | authentic
+        max(tampered[name] / tampered.total(), authentic[name] / authentic.total()) / 2 for name in tampered | authentic
     )
     return accuracy if accuracy >= _LEAK_ACCURACY else None
 

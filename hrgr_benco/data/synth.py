@@ -215,7 +215,5 @@ def demo_photos() -> list[Path]:
         if (spec := find_spec(package)) and spec.origin:
             photos += [path for name in names if (path := Path(spec.origin).parent / name).is_file()]
     if not photos:
-        raise UserError(
-            "The demo photos come with scikit-image, which is missing. Install it, or name a folder."
-        )
+        raise UserError("The demo photos come with scikit-image, which is missing. Install it, or name a folder.")
     return photos

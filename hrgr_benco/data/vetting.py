@@ -18,9 +18,7 @@ Finding = TypeVar("Finding")
 
 def require_marks(sample: Sample, mask: np.ndarray) -> None:
     if sample.mask is not None and not mask.any():
-        cause = (
-            f'its mask {sample.mask} is empty; an authentic image belongs in Au/, or has the mask "Negative"'
-        )
+        cause = f'its mask {sample.mask} is empty; an authentic image belongs in Au/, or has the mask "Negative"'
         raise UnusableFile(sample.image, cause)
 
 

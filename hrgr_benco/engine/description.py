@@ -75,9 +75,7 @@ def _cost(detector: Detector) -> dict[str, Any]:
     }
 
 
-def describe_model(
-    settings: ScoringSettings, detector: Detector | None, fallback_name: str = ""
-) -> dict[str, Any]:
+def describe_model(settings: ScoringSettings, detector: Detector | None, fallback_name: str = "") -> dict[str, Any]:
     if detector:
         return {
             "name": detector.spec.name,

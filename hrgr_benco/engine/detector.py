@@ -34,21 +34,14 @@ def spec_of(name: str, stock_inputs: bool) -> ModelSpec:
 
 def place(model: nn.Module, spec: ModelSpec, device: torch.device) -> nn.Module:
     layout = torch.channels_last if spec.channels_last else torch.preserve_format
-    return model.to(device).to(memory_format=layout)  # type: ignore[call-overload]
+    return model.to(device).to(memory_format=layout)
 
 
 def read_photo(photo: Photo) -> tuple[np.ndarray, Path | None]:
     """RGB uint8 (H, W, 3) as a viewer shows it, and its file if those are the pixels as stored."""
     if isinstance(photo, np.ndarray):
-        if (
-            photo.dtype != np.uint8
-            or not photo.size
-            or photo.shape[2:] not in ((), (3,), (4,))
-            or photo.ndim < 2
-        ):
-            raise UserError(
-                f"An array must be uint8 (H, W, 3) RGB or (H, W), not {photo.dtype} {photo.shape}."
-            )
+        if photo.dtype != np.uint8 or not photo.size or photo.shape[2:] not in ((), (3,), (4,)) or photo.ndim < 2:
+            raise UserError(f"An array must be uint8 (H, W, 3) RGB or (H, W), not {photo.dtype} {photo.shape}.")
         photo = Image.fromarray(photo)
     if isinstance(photo, Image.Image):
         tag = orientation(photo)
@@ -78,9 +71,7 @@ class Detector:
         self.inference = Inference(model, bf16=settings.precision == "bf16" and not spec.needs_fp32)
         self.geometry = checkpoint.geometry
         if spec.fixed_size:
-            self.geometry = Geometry(
-                "pad" if self.geometry.resize == "pad" else "square", checkpoint.image_size
-            )
+            self.geometry = Geometry("pad" if self.geometry.resize == "pad" else "square", checkpoint.image_size)
         self._batch_size = settings.test_batch_size
 
     @classmethod
@@ -104,9 +95,7 @@ class Detector:
             )
         spec = spec_of(name, checkpoint.stock_inputs)
         recorded = checkpoint.model_arguments if name == checkpoint.model_name else {}
-        arguments = catalog.typed_arguments(
-            spec, recorded | settings.model_arguments, type(settings).model_fields
-        )
+        arguments = catalog.typed_arguments(spec, recorded | settings.model_arguments, type(settings).model_fields)
         built_size = checkpoint.image_size if saved else size
         with torch.random.fork_rng(devices=[]):
             model = catalog.build_model(spec, arguments, built_size, "false")
@@ -156,8 +145,4 @@ class Detector:
     def __call__(self, photo: Photo, tile: bool = False, tile_size: int | None = None) -> np.ndarray:
         """The chance that each pixel is forged, float32 (H, W), for a path, a PIL image or an RGB array."""
         image, file = read_photo(photo)
-        return (
-            self.tiled_map(image, tile_size)
-            if tile or tile_size
-            else self.maps([(image, file)], self.geometry)[0]
-        )
+        return self.tiled_map(image, tile_size) if tile or tile_size else self.maps([(image, file)], self.geometry)[0]

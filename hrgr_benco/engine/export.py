@@ -31,9 +31,9 @@ class _PixelsToMap(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """uint8 (H, W, 3) RGB -> probability (H, W)."""
-        return self.model(((image.float() - self.pixel_mean) / self.pixel_std).permute(2, 0, 1)[None])[
-            "pred_mask"
-        ][0, 0]
+        return self.model(((image.float() - self.pixel_mean) / self.pixel_std).permute(2, 0, 1)[None])["pred_mask"][
+            0, 0
+        ]
 
 
 @torch.no_grad()
@@ -73,9 +73,7 @@ def run_export(settings: ExportSettings) -> None:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     difference = float(np.abs(session.run(None, {"image": image.numpy()})[0] - network(image).numpy()).mean())
     if not difference < _LARGEST_MEAN_DIFFERENCE:
-        raise UserError(
-            f"The exported map differs from PyTorch's by a mean of {difference:.1e}; nothing was written."
-        )
+        raise UserError(f"The exported map differs from PyTorch's by a mean of {difference:.1e}; nothing was written.")
     with atomic_write(settings.output) as file:
         file.write(content)
     print(

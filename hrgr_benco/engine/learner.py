@@ -35,10 +35,7 @@ def _optimizer(model: nn.Module, settings: TrainSettings, device: torch.device) 
             )
             groups.setdefault(key, []).append(parameter)
     return torch.optim.AdamW(
-        [
-            {"params": group, "weight_decay": decay, "lr_scale": scale}
-            for (decay, scale), group in groups.items()
-        ],
+        [{"params": group, "weight_decay": decay, "lr_scale": scale} for (decay, scale), group in groups.items()],
         fused=device.type != "mps",
     )
 
@@ -62,7 +59,7 @@ class Learner(nn.Module):
         if world.size > 1:
             unused = spec.has_unused_parameters or settings.find_unused_parameters
             network = DistributedDataParallel(model, find_unused_parameters=unused)
-        self.network = torch.compile(network) if compiled else network
+        self.network: Any = torch.compile(network) if compiled else network
         self.passes = self.skips_in_a_row = 0
         self.losses: dict[str, Tensor] = {}
         self._good_buffers = [buffer.clone() for buffer in self._running_statistics()]
@@ -81,9 +78,7 @@ class Learner(nn.Module):
         ):
             output = self.network(image=image, **inputs)
         for name, loss in (output["visual_loss"] | {"loss": output["backward_loss"]}).items():
-            self.losses[name] = (
-                self.losses.get(name, 0) + loss.detach().float().mean() / self.settings.accum_iter
-            )
+            self.losses[name] = self.losses.get(name, 0) + loss.detach().float().mean() / self.settings.accum_iter
         # BenCo's loop must read some value. One on the CPU spares it a wait between forward and backward.
         return {"backward_loss": output["backward_loss"], "visual_loss": {"unused": torch.zeros(())}}
 
@@ -93,13 +88,9 @@ class Learner(nn.Module):
         Returns the step's losses, or None if it was skipped, and whether any process wants to stop.
         """
         parameters = [parameter for parameter in self.model.parameters() if parameter.grad is not None]
-        norm = nn.utils.get_total_norm(
-            [parameter.grad for parameter in parameters if parameter.grad is not None]
-        )
+        norm = nn.utils.get_total_norm([parameter.grad for parameter in parameters if parameter.grad is not None])
         buffers = self._running_statistics()
-        report = torch.stack(
-            [*self.losses.values(), norm.float(), torch.full_like(norm.float(), wants_to_stop)]
-        )
+        report = torch.stack([*self.losses.values(), norm.float(), torch.full_like(norm.float(), wants_to_stop)])
         if self.world.size > 1:
             distributed.all_reduce(report)
         *values, norm_value, stop = (report / self.world.size).tolist()

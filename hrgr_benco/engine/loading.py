@@ -41,8 +41,6 @@ def make_loader(
 
 def to_device(batch: dict[str, Any], device: torch.device) -> dict[str, Any]:
     return {
-        key: value.to(device, non_blocking=device.type == "cuda")
-        if isinstance(value, torch.Tensor)
-        else value
+        key: value.to(device, non_blocking=device.type == "cuda") if isinstance(value, torch.Tensor) else value
         for key, value in batch.items()
     }

@@ -82,9 +82,7 @@ def _shrunk(picture: np.ndarray, side: int) -> np.ndarray:
 
 
 def _write_jpeg(folder: Path, name: str, picture: np.ndarray) -> str:
-    _, encoded = cv2.imencode(
-        ".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90]
-    )
+    _, encoded = cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90])
     with atomic_write(folder / name) as file:
         file.write(encoded.tobytes())
     return name
@@ -99,9 +97,7 @@ def _region_pictures(detector: Detector, image: np.ndarray) -> Iterator[np.ndarr
     levels = model.neck.divide(model.features(inputs["image"]))
     graph = torch.block_diag(*(adjacency[0] for adjacency in model.neck.connect(levels))).cpu().numpy()
     height, width = inputs["shape"][0].tolist()
-    picture = cv2.resize(
-        image, scaled(image.shape, _GRAPH_SIDE / max(image.shape))[::-1], interpolation=cv2.INTER_AREA
-    )
+    picture = cv2.resize(image, scaled(image.shape, _GRAPH_SIDE / max(image.shape))[::-1], interpolation=cv2.INTER_AREA)
     first = 0
     for level in levels:
         ids = slice(first, first + level.nodes.shape[1])
@@ -150,9 +146,7 @@ def _records(jobs: Sequence[Job], detector: Detector, settings: PredictSettings)
             }
             if settings.draw_regions:
                 for level, picture in enumerate(_region_pictures(detector, image), start=1):
-                    record["graphs"].append(
-                        _write_jpeg(folder, f"regions/level{level}/{job.stem}.jpg", picture)
-                    )
+                    record["graphs"].append(_write_jpeg(folder, f"regions/level{level}/{job.stem}.jpg", picture))
             yield record
 
 
@@ -161,12 +155,8 @@ def run_predict(inputs: Sequence[str], settings: PredictSettings) -> int:
     folder = settings.output_dir
     jobs = plan_jobs(inputs, folder)
     patterns = ("{}.png", "overlays/{}.jpg", "previews/{}.jpg")
-    outputs = [
-        folder / name for name in (*_SUMMARIES, *(p.format(job.stem) for job in jobs for p in patterns))
-    ]
-    if clashes := {job.image.resolve() for job in jobs} & {
-        path.resolve() for path in outputs if path.exists()
-    }:
+    outputs = [folder / name for name in (*_SUMMARIES, *(p.format(job.stem) for job in jobs for p in patterns))]
+    if clashes := {job.image.resolve() for job in jobs} & {path.resolve() for path in outputs if path.exists()}:
         raise UserError(f"An output would replace the photo {min(clashes)}. Choose another --output_dir.")
     refuse_to_overwrite(outputs, settings.overwrite)
     detector = Detector.from_settings(settings.checkpoint, settings, choose_device(settings.device))
@@ -180,10 +170,7 @@ def run_predict(inputs: Sequence[str], settings: PredictSettings) -> int:
             records.append(record)
             progress.advance()
     write_json(folder / "predictions.json", records)
-    rows = [
-        record | {"suspect_regions": len(record["regions"])} if "map" in record else record
-        for record in records
-    ]
+    rows = [record | {"suspect_regions": len(record["regions"])} if "map" in record else record for record in records]
     write_csv(folder / "predictions.csv", rows, _CSV_COLUMNS)
     write_prediction_page(folder, records)
     failures = sum("error" in record for record in records)

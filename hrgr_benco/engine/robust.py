@@ -19,9 +19,7 @@ from hrgr_benco.report.curves import print_robustness, write_curves
 def run_robust(settings: RobustSettings) -> None:
     for suite in settings.suite:
         check_choice("suite", suite, SUITES)
-    perturbations = [
-        perturbation for suite in dict.fromkeys(settings.suite) for perturbation in SUITES[suite]
-    ]
+    perturbations = [perturbation for suite in dict.fromkeys(settings.suite) for perturbation in SUITES[suite]]
     path = settings.output_dir / "robustness.json"
     with join_world(settings.device) as world, out_of_memory_advice(MEMORY_ADVICE):
         refuse_to_overwrite([path], settings.overwrite)
@@ -34,9 +32,7 @@ def run_robust(settings: RobustSettings) -> None:
         for found in sets:
             scorer = Scorer(found, settings.protocol == "benco", settings.image_score == "head")
             clean, *degraded = (
-                summarise(
-                    score_detector(detector, scorer, world, settings.num_workers, perturbation, settings.seed)
-                )
+                summarise(score_detector(detector, scorer, world, settings.num_workers, perturbation, settings.seed))
                 | {"skipped": len(found.problems)}
                 for perturbation in (None, *perturbations)
             )

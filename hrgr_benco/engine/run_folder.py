@@ -21,12 +21,10 @@ _NOT_SAVED = {"config", "resume", "overwrite", "output_dir", "model_arguments", 
 
 def new_folder(name: str) -> Path:
     """outputs/NAME, or the first free one of NAME-2, NAME-3, ..."""
-    for number in count(1):
-        folder = Path("outputs", name if number == 1 else f"{name}-{number}")
-        if not folder.exists():
-            folder.mkdir(parents=True)
-            return folder
-    raise AssertionError
+    candidates = (Path("outputs", name if number == 1 else f"{name}-{number}") for number in count(1))
+    folder = next(candidate for candidate in candidates if not candidate.exists())
+    folder.mkdir(parents=True)
+    return folder
 
 
 def checkpoint_to_resume(settings: TrainSettings) -> Path | None:
@@ -42,20 +40,18 @@ def checkpoint_to_resume(settings: TrainSettings) -> Path | None:
 def load_resumable(path: Path) -> Checkpoint:
     checkpoint = load_checkpoint(path)
     if checkpoint.progress is None:
-        raise UserError(
-            f"Only a last.pth of ours can be resumed. To start from {path}'s weights, use --init_from."
-        )
+        raise UserError(f"Only a last.pth of ours can be resumed. To start from {path}'s weights, use --init_from.")
     return checkpoint
 
 
+def is_home_of(checkpoint: Path | None, folder: Path) -> bool:
+    return checkpoint is not None and checkpoint.resolve().parent == folder.resolve()
+
+
 def check_is_free(folder: Path, settings: TrainSettings, resumed: Path | None) -> None:
-    if settings.overwrite or (resumed and resumed.resolve().parent == folder.resolve()):
+    if settings.overwrite or is_home_of(resumed, folder):
         return
-    # A run killed between its first best.pth and its first last.pth can only start again.
-    names = (
-        ("results.json",) if settings.resume == "auto" and (folder / "config.yaml").exists() else _RUN_FILES
-    )
-    if any((folder / name).exists() for name in names):
+    if any((folder / name).exists() for name in _RUN_FILES):
         raise UserError(
             f"{folder} already holds a run. Continue it with --resume auto, choose another --output_dir, "
             "or replace it with --overwrite."
@@ -64,7 +60,7 @@ def check_is_free(folder: Path, settings: TrainSettings, resumed: Path | None) -
 
 def start_in(folder: Path, resumed: Path | None, saved: dict[str, Any]) -> None:
     """Write config.yaml, and clear what would pass for this run's outcome."""
-    at_home = resumed and resumed.resolve().parent == folder.resolve()
+    at_home = is_home_of(resumed, folder)
     for name in _RUN_FILES[2:] if at_home else _RUN_FILES:
         (folder / name).unlink(missing_ok=True)
     write_text(folder / "config.yaml", yaml.safe_dump(saved, sort_keys=False, allow_unicode=True))

@@ -15,11 +15,7 @@ class RunLog:
     def __init__(self, output_dir: Path, events_dir: Path, resumed_step: int) -> None:
         """Drops what an interrupted run logged after its last checkpoint, since those steps will run again."""
         self.path = output_dir / LOG_FILE
-        earlier = (
-            self.path.read_text("utf-8").splitlines(keepends=True)
-            if resumed_step and self.path.exists()
-            else []
-        )
+        earlier = self.path.read_text("utf-8").splitlines(keepends=True) if resumed_step and self.path.exists() else []
         whole = (line for line in earlier if line.endswith("\n"))
         write_text(self.path, "".join(line for line in whole if json.loads(line)["step"] <= resumed_step))
         self.events = SummaryWriter(str(events_dir), purge_step=resumed_step + 1)

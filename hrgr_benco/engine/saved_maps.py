@@ -32,10 +32,7 @@ def read_map(path: Path) -> np.ndarray:
         if picture.mode == "L":
             return np.array(picture)
         colours = decode_rgb(picture)
-    if (
-        max(cv2.absdiff(colours[..., 1], colours[..., side]).max() for side in (0, 2))
-        > _LARGEST_COLOUR_DIFFERENCE
-    ):
+    if max(cv2.absdiff(colours[..., 1], colours[..., side]).max() for side in (0, 2)) > _LARGEST_COLOUR_DIFFERENCE:
         raise UnusableFile(path, "it is in colour; save the probability itself, as grey")
     return np.ascontiguousarray(colours[..., 1])
 
@@ -59,11 +56,7 @@ class SavedMaps:
         }
         best = [file for file, rank in ranks.items() if rank == max(ranks.values())]
         if len(best) != 1:
-            cause = (
-                f"its map could be {best[0]} or {best[1]}"
-                if best
-                else f"no map {name.stem}.png in {self.folder}"
-            )
+            cause = f"its map could be {best[0]} or {best[1]}" if best else f"no map {name.stem}.png in {self.folder}"
             raise UnusableFile(sample.image, cause)
         return best[0]
 
@@ -99,9 +92,7 @@ class SavedMaps:
                 problems.append(Problem(sample.image, f"another image has the same map, {path}"))
         return replace(found, samples=tuple(own), problems=tuple(problems))
 
-    def pair(
-        self, sample: Sample, dataset: str, benco_geometry: Geometry | None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def pair(self, sample: Sample, dataset: str, benco_geometry: Geometry | None) -> tuple[np.ndarray, np.ndarray]:
         """The map and the mask at one size: the image's, or under BenCo's protocol the network's."""
         header = read_header(sample)
         truth, turn = read_mask(sample, header)
@@ -115,7 +106,5 @@ class SavedMaps:
         if probability.shape != truth.shape:
             scale = np.float32(255 if probability.dtype == np.uint8 else 1)
             probability = cv2.resize(probability / scale, truth.shape[::-1])
-        corner = (
-            np.s_[: benco_geometry.image_size, : benco_geometry.image_size] if benco_geometry else np.s_[:]
-        )
+        corner = np.s_[: benco_geometry.image_size, : benco_geometry.image_size] if benco_geometry else np.s_[:]
         return probability[corner], truth[corner]

@@ -28,9 +28,7 @@ class Schedule:
         warmup = settings.warmup_iters
         if settings.warmup_epochs is not None:
             warmup = round(settings.warmup_epochs * per_epoch)
-        val_every = (
-            math.ceil(settings.test_period * per_epoch) if settings.test_period else settings.val_every
-        )
+        val_every = math.ceil(settings.test_period * per_epoch) if settings.test_period else settings.val_every
         return cls(
             steps=steps,
             images_per_step=images_per_step,

@@ -40,9 +40,7 @@ class Scorer:
             maps_dir,
         )
 
-    def row(
-        self, sample: Sample, probability: np.ndarray, truth: np.ndarray, head_score: float | None = None
-    ) -> Row:
+    def row(self, sample: Sample, probability: np.ndarray, truth: np.ndarray, head_score: float | None = None) -> Row:
         if self.use_head and head_score is None:
             raise UserError("There is no detection head to score images with. Use --image_score map.")
         row: Row = {"dataset": self.found.name, "name": sample.name, "label": int(sample.mask is not None)}
@@ -50,9 +48,7 @@ class Scorer:
         if row["label"]:
             row |= score_map(probability, truth)
             if self.benco_protocol:
-                row |= benco_scores(
-                    probability / 255 if probability.dtype == np.uint8 else probability, truth
-                )
+                row |= benco_scores(probability / 255 if probability.dtype == np.uint8 else probability, truth)
         if self.maps_dir:
             row |= {
                 "image": str(sample.image),

@@ -1,5 +1,6 @@
 """`benco test`: scores of a checkpoint or of saved maps, written as a result folder."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -71,9 +72,7 @@ def write_results(
 
     detector = source if isinstance(source, Detector) else None
     model = describe_model(settings, detector, Path(settings.pred_dir or "").resolve().name)
-    write_csv(
-        folder / "per_image.csv", rows, ("dataset", "name", "label", "image_score", *LOCALIZATION_SCORES)
-    )
+    write_csv(folder / "per_image.csv", rows, ("dataset", "name", "label", "image_score", *LOCALIZATION_SCORES))
     pictures = ("dataset", "name", "image", "truth", "map")
     write_json(folder / "gallery.json", [{key: row[key] for key in pictures} for row in rows if "map" in row])
     protocol = describe_protocol(settings, detector)
@@ -82,10 +81,19 @@ def write_results(
     print_scores(datasets)
     for name, scores in datasets.items():
         if scores["seen_in_training"]:
-            print(
-                f"Warning: {scores['seen_in_training']} images of {name} were in the training or validation data."
-            )
+            print(f"Warning: {scores['seen_in_training']} images of {name} were in the training or validation data.")
     print(f"Wrote {folder / RESULTS_FILE}")
+
+
+def has_results(folder: Path, sets: Sequence[SampleSet]) -> bool:
+    """Whether `folder` holds the scores of exactly these sets. Scores of other sets are not replaced unasked."""
+    path = folder / RESULTS_FILE
+    if not path.exists():
+        return False
+    scored = {scores["fingerprint"] for scores in json.loads(path.read_bytes())["datasets"].values()}
+    if scored != {content_fingerprint(found.samples) for found in sets}:
+        raise UserError(f"{path} holds the scores of other test images. Use `benco test` with a new --output_dir.")
+    return True
 
 
 def run_test(settings: TestSettings) -> None:

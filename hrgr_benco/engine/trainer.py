@@ -78,6 +78,8 @@ class Trainer:
                 )
             scope.enter_context(self._catching_signals())
             scope.enter_context(self._progress)
+            if not self.step:  # From here on the folder is taken, and any interruption can be resumed.
+                self._save_last()
             self._prefetch()
             while self.step < self.schedule.steps and not self._stopping:
                 learner = self.learner
@@ -98,11 +100,7 @@ class Trainer:
         """This process's places in the stream of samples."""
         size, world = self.settings.batch_size, self.world
         first, end = (step * self.schedule.images_per_step for step in (self.step, self.schedule.steps))
-        return (
-            start + i
-            for start in range(first + world.rank * size, end, world.size * size)
-            for i in range(size)
-        )
+        return (start + i for start in range(first + world.rank * size, end, world.size * size) for i in range(size))
 
     def _prefetch(self) -> None:
         batch = next(self._batches, None)
@@ -124,9 +122,7 @@ class Trainer:
             if self._stopping or self._validation_is_due():
                 return
             every = self.settings.save_every
-            if (
-                every and self.step % every == 0
-            ) or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+            if (every and self.step % every == 0) or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
                 self._save_last()
 
     def _learn(self, loss: Tensor, optimizer: Any, parameters: Any, update_grad: bool) -> None:
@@ -150,9 +146,7 @@ class Trainer:
         self.learner.share_statistics()
         metric, scores = self.settings.val_metric, []
         for found in self.validation:
-            rows = score_detector(
-                self.detector, Scorer(found), self.world, self.settings.num_workers, visible=False
-            )
+            rows = score_detector(self.detector, Scorer(found), self.world, self.settings.num_workers, visible=False)
             summary = summarise(rows)
             if summary[metric] is not None:
                 scores.append(summary[metric])
@@ -163,9 +157,7 @@ class Trainer:
             raise UserError(f"No validation image has a defined {metric}. Choose another --val_metric.")
         score = statistics.fmean(scores)
         improved = self.best_score is None or score > self.best_score
-        self.world.say(
-            f"Step {self.step}/{self.schedule.steps}: validation {metric} {score:.4f}{' *' * improved}"
-        )
+        self.world.say(f"Step {self.step}/{self.schedule.steps}: validation {metric} {score:.4f}{' *' * improved}")
         if improved:
             self.best_score = score
             self._save("best.pth", chosen_step=self.step, validation_score=score)
@@ -198,9 +190,7 @@ class Trainer:
                 raise KeyboardInterrupt
             self.signal_received = number
 
-        numbers = (
-            (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        )
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
         previous = {number: signal.signal(number, note) for number in numbers}
         try:
             yield

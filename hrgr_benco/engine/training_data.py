@@ -76,9 +76,7 @@ def _validation_size(available: int, settings: TrainSettings) -> int:
     return min(max(1, round(available * settings.val_fraction)), _LARGEST_VALIDATION_SET)
 
 
-def _synthetic_validation(
-    photos: list[Path], settings: TrainSettings, folder: Path, world: World
-) -> list[SampleSet]:
+def _synthetic_validation(photos: list[Path], settings: TrainSettings, folder: Path, world: World) -> list[SampleSet]:
     if world.leads and not folder.exists():
         with staged_folder(folder) as staging:
             count = min(8 * len(photos), _LARGEST_VALIDATION_SET)
@@ -100,18 +98,12 @@ def prepare(sources: Sources, settings: TrainSettings, output_dir: Path, world: 
         forgeries = [sum(sample.mask is not None for sample in found.samples) for found in training]
         wanted = _validation_size(sum(forgeries), settings)
         for index, found in enumerate(training):
-            kept, held = hold_out(
-                found.samples, -(-wanted * forgeries[index] // max(sum(forgeries), 1)), settings.seed
-            )
+            kept, held = hold_out(found.samples, -(-wanted * forgeries[index] // max(sum(forgeries), 1)), settings.seed)
             training[index] = replace(found, samples=tuple(kept))
             if held:
-                validation.append(
-                    replace(found, name=f"{found.name} held out", samples=tuple(held), problems=())
-                )
+                validation.append(replace(found, name=f"{found.name} held out", samples=tuple(held), problems=()))
         if not validation and len(photos) > 1:
-            photos = [
-                photos[index] for index in np.random.default_rng(settings.seed).permutation(len(photos))
-            ]
+            photos = [photos[index] for index in np.random.default_rng(settings.seed).permutation(len(photos))]
             count = min(_validation_size(len(photos), settings), len(photos) - 1)
             photos, held_photos = photos[count:], photos[:count]
             folder = output_dir / f"synthetic_validation_{quick_fingerprint(everything)[:6]}"
@@ -131,11 +123,7 @@ def prepare(sources: Sources, settings: TrainSettings, output_dir: Path, world: 
             "the test set scores too high. Leave out --val_data_path to validate on a part of the training data."
         )
     balanced = any(found.balanced for found in training)
-    pools = (
-        [list(found.samples) for found in training]
-        if balanced
-        else [[s for f in training for s in f.samples]]
-    )
+    pools = [list(found.samples) for found in training] if balanced else [[s for f in training for s in f.samples]]
     record = [
         {
             "name": found.name,
@@ -145,6 +133,4 @@ def prepare(sources: Sources, settings: TrainSettings, output_dir: Path, world: 
         }
         for found in (*training, *photo_sets)
     ]
-    return TrainingData(
-        [pool for pool in pools if pool], photos, validation, testing, record, image_marks(everything)
-    )
+    return TrainingData([pool for pool in pools if pool], photos, validation, testing, record, image_marks(everything))

@@ -23,7 +23,7 @@ def choose_device(name: str) -> torch.device:
         raise UserError(f"--device is auto, cpu, cuda, cuda:N or mps, not {name}.")
     if kind == "cpu":
         return torch.device("cpu")
-    index = int(number or os.environ.get("LOCAL_RANK", 0))
+    index = int(number or os.environ.get("LOCAL_RANK", "0"))
     if index >= torch.get_device_module(kind).device_count():
         raise UserError(f"PyTorch finds no device {kind}:{index} here. Use --device cpu, or fewer processes.")
     return torch.device(kind, index)

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from hrgr_benco.errors import UserError, did_you_mean
 from hrgr_benco.nn.internimage import InternImage
+from hrgr_benco.nn.layers import Linear
 from hrgr_benco.nn.pyramid import STRIDES, Pyramid
 from hrgr_benco.nn.weights import load_strictly, read_weight_file, rename_release_keys, state_in
 from hrgr_benco.ops.conv.reference import resize
@@ -62,9 +63,7 @@ def _internimage(source: bool | Path) -> InternImage:
     network = InternImage()
     if isinstance(source, Path):
         state = rename_release_keys(state_in(read_weight_file(source)))
-        state = {
-            name: tensor for name, tensor in state.items() if not name.startswith(("conv_head.", "head."))
-        }
+        state = {name: tensor for name, tensor in state.items() if not name.startswith(("conv_head.", "head."))}
         # The classifier was trained without layer scales.
         scales = {name: tensor for name, tensor in network.state_dict().items() if ".gamma" in name}
         load_strictly(network, scales | state, source)
@@ -99,12 +98,8 @@ def _timm_features(name: str, source: bool | Path, options: dict[str, Any]) -> A
     # timm loads strictly only into a whole classifier, so the file is tried on one, with a blank last layer.
     classifier = _skeleton(name)
     last_layers = classifier.pretrained_cfg.get("classifier") or ()
-    prefixes = tuple(
-        f"{layer}." for layer in ([last_layers] if isinstance(last_layers, str) else last_layers)
-    )
-    blank = {
-        key: torch.zeros(x.shape) for key, x in classifier.state_dict().items() if key.startswith(prefixes)
-    }
+    prefixes = tuple(f"{layer}." for layer in ([last_layers] if isinstance(last_layers, str) else last_layers))
+    blank = {key: torch.zeros(x.shape) for key, x in classifier.state_dict().items() if key.startswith(prefixes)}
     overlay = {"state_dict": state_in(read_weight_file(source)) | blank, "custom_load": False}
     weights: dict[str, Any] = {"pretrained": True, "pretrained_cfg_overlay": overlay}
     try:
@@ -127,13 +122,14 @@ class TimmBackbone(nn.Module):
             self.patch_size = reductions[0]
             options["out_indices"] = [len(reductions) * quarter // 4 - 1 for quarter in (1, 2, 3, 4)]
         else:
-            nearest = [
-                min(reversed(range(len(reductions))), key=lambda i: abs(reductions[i] - s)) for s in STRIDES
-            ]
+            nearest = [min(reversed(range(len(reductions))), key=lambda i: abs(reductions[i] - s)) for s in STRIDES]
             options["out_indices"] = sorted(set(nearest))
         if name.startswith("hrnet"):
             options["feature_location"] = ""  # The four branches themselves, as segmentation uses them.
         self.network = _timm_features(name, source, options)
+        for layer in self.network.modules():
+            if type(layer) is nn.Linear:
+                layer.__class__ = Linear
         self.channels_last = getattr(self.network, "output_fmt", "") == "NHWC"
 
         widths = self.network.feature_info.channels()
@@ -151,9 +147,7 @@ class TimmBackbone(nn.Module):
             image = resize(image, [-(-side // 16) * self.patch_size for side in size])
         elif any(side % 32 for side in size):  # HRNet and Swin, among others, take only multiples of 32.
             maps = self(F.pad(image, (0, -size[1] % 32, 0, -size[0] % 32)))
-            return [
-                x[..., : -(-size[0] // s), : -(-size[1] // s)] for x, s in zip(maps, STRIDES, strict=True)
-            ]
+            return [x[..., : -(-size[0] // s), : -(-size[1] // s)] for x, s in zip(maps, STRIDES, strict=True)]
         maps = self.network(image)
         if self.channels_last:
             maps = [x.permute(0, 3, 1, 2) for x in maps]

@@ -73,7 +73,7 @@ class HRGR(nn.Module):
         self.auxiliary_head = AuxiliaryHead(channels[2], head_channels // 2)
         # Built last, so that under one seed the other parts start the same with and without it.
         self.neck = HRGRNeck(channels, ablation=ablation, equations=equations) if neck == "hrgr" else None
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def _pretrained_part(self) -> nn.Module:
         return getattr(self.backbone, "network", self.backbone)

@@ -19,9 +19,7 @@ def _norm(channels: int) -> nn.LayerNorm:
 
 
 def _scaled(layer: nn.Linear, gamma: Tensor | None) -> tuple[Tensor, Tensor]:
-    return (
-        (layer.weight, layer.bias) if gamma is None else (gamma[:, None] * layer.weight, gamma * layer.bias)
-    )
+    return (layer.weight, layer.bias) if gamma is None else (gamma[:, None] * layer.weight, gamma * layer.bias)
 
 
 class _Conv(nn.Conv2d):
@@ -58,12 +56,8 @@ class DeformableConv(nn.Module):
             torch.cat([self.offset.weight, self.mask.weight]),
             torch.cat([self.offset.bias, self.mask.bias]),
         )
-        offsets, logits = gelu_linear(self.dw_conv(x), weight, bias).split(
-            [self.groups * 18, self.groups * 9], -1
-        )
-        return linear(
-            dcnv3(self.input_proj(x), offsets, logits, self.groups), *_scaled(self.output_proj, gamma)
-        )
+        offsets, logits = gelu_linear(self.dw_conv(x), weight, bias).split([self.groups * 18, self.groups * 9], -1)
+        return linear(dcnv3(self.input_proj(x), offsets, logits, self.groups), *_scaled(self.output_proj, gamma))
 
 
 class _Mlp(nn.Module):

@@ -17,8 +17,7 @@ def focal_loss(logits: Tensor, mask: Tensor, valid: Tensor | None = None) -> Ten
     sign = 2 * mask - 1
     # Each channel's logit for the wrong answer.
     authentic, forged = (
-        torch.sigmoid(wrong).square() * F.softplus(wrong)
-        for wrong in (logits[:, :1] * sign, -logits[:, 1:] * sign)
+        torch.sigmoid(wrong).square() * F.softplus(wrong) for wrong in (logits[:, :1] * sign, -logits[:, 1:] * sign)
     )
     return 0.5 * _mean(0.8 * authentic + 1.2 * forged, valid) / 2
 

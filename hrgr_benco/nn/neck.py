@@ -86,9 +86,7 @@ class HRGRNeck(nn.Module):
         """The regions of each enhanced map."""
         received = tuple(x.shape[1] if x.ndim == 4 else tuple(x.shape) for x in maps)
         if received != self.channels:
-            raise ValueError(
-                f"This neck takes (B, C, H, W) maps with C = {self.channels}, but got {received}."
-            )
+            raise ValueError(f"This neck takes (B, C, H, W) maps with C = {self.channels}, but got {received}.")
         return [self._divide_level(level, maps[level]) for level in range(len(self.regions))]
 
     def _divide_level(self, level: int, features: Tensor) -> Regions:
@@ -114,9 +112,7 @@ class HRGRNeck(nn.Module):
         """The adjacency (B, N, N) of each graph: one over all levels' nodes, or one per level for `layerwise`."""
         counts = [level.nodes.shape[1] for level in levels]
         if self.ablation == "layerwise":
-            return [
-                region_adjacency(level.labels[:, None], n) for level, n in zip(levels, counts, strict=True)
-            ]
+            return [region_adjacency(level.labels[:, None], n) for level, n in zip(levels, counts, strict=True)]
         stack = [
             F.interpolate(level.labels[:, None].float(), _STACK_SIZE, mode="nearest").int() + first_id
             for level, first_id in zip(levels, accumulate([0, *counts]), strict=False)

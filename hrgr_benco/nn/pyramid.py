@@ -43,9 +43,7 @@ def _noise_residuals(image: Tensor) -> Tensor:
     """
     padded = F.pad(image.float(), (1, 1, 1, 1), mode="replicate")
     along_x = padded[..., :-2] - 2 * padded[..., 1:-1] + padded[..., 2:]
-    along_y, along_both = (
-        x[..., :-2, :] - 2 * x[..., 1:-1, :] + x[..., 2:, :] for x in (padded[..., 1:-1], along_x)
-    )
+    along_y, along_both = (x[..., :-2, :] - 2 * x[..., 1:-1, :] + x[..., 2:, :] for x in (padded[..., 1:-1], along_x))
     return torch.tanh(4 * torch.cat([along_x[..., 1:-1, :], along_y, along_both], dim=1))
 
 

@@ -32,9 +32,7 @@ class RegionEmbedder(nn.Module):
             nn.Sequential(ConvBlock(width, _HIDDEN_CHANNELS), ConvBlock(_HIDDEN_CHANNELS, _HIDDEN_CHANNELS))
             for width in (channels + extra, _HIDDEN_CHANNELS, _HIDDEN_CHANNELS)
         )
-        self.output = nn.Conv2d(
-            channels + extra + 3 * _HIDDEN_CHANNELS, _EMBEDDING_CHANNELS - extra, 3, padding=1
-        )
+        self.output = nn.Conv2d(channels + extra + 3 * _HIDDEN_CHANNELS, _EMBEDDING_CHANNELS - extra, 3, padding=1)
         # Near zero, so that regions start as the grid and bend as φ learns.
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
@@ -45,9 +43,7 @@ class RegionEmbedder(nn.Module):
     def _coordinates(self, like: Tensor) -> Tensor:
         batch, _, height, width = like.shape
         step = _COORDINATE_SCALE * math.isqrt(self.regions) / min(height, width)
-        axes = [
-            torch.arange(side, device=like.device, dtype=torch.float32) * step for side in (height, width)
-        ]
+        axes = [torch.arange(side, device=like.device, dtype=torch.float32) * step for side in (height, width)]
         grid = torch.stack(torch.meshgrid(*axes, indexing="ij"), dim=-1)
         return grid.repeat(batch, 1, 1, 1).permute(0, 3, 1, 2)
 
@@ -60,7 +56,5 @@ class RegionEmbedder(nn.Module):
         for index, scale in enumerate(self.scales):
             stack.append(scale(F.max_pool2d(stack[-1], 3, 2, padding=1) if index else features))
         assert self.output.bias is not None
-        embedding = F.relu(
-            conv3x3_of_stack(stack, self.output.weight) + self.output.bias[:, None, None]
-        ).float()
+        embedding = F.relu(conv3x3_of_stack(stack, self.output.weight) + self.output.bias[:, None, None]).float()
         return torch.cat([embedding, coordinates], dim=1) if self.coordinates else embedding

@@ -85,9 +85,7 @@ def read_weight_file(path: Path) -> dict[str, Any]:
 
 def state_in(content: Mapping[str, Any]) -> dict[str, Tensor]:
     """The weights of a checkpoint, wherever the usual tools put them, without DDP's prefix."""
-    state = next(
-        (content[key] for key in ("model", "state_dict") if isinstance(content.get(key), dict)), content
-    )
+    state = next((content[key] for key in ("model", "state_dict") if isinstance(content.get(key), dict)), content)
     return {str(name).removeprefix("module."): tensor for name, tensor in state.items()}
 
 
@@ -95,14 +93,10 @@ def load_strictly(module: nn.Module, state: Mapping[str, Tensor], source: str | 
     """Load `state`, or say how it differs from what `module` needs."""
     needed = module.state_dict()
     differences = {
-        "missing": [
-            name for name in needed if name not in state and not name.endswith("num_batches_tracked")
-        ],
+        "missing": [name for name in needed if name not in state and not name.endswith("num_batches_tracked")],
         "unexpected": [name for name in state if name not in needed],
         "of another shape": [
-            name
-            for name in needed
-            if name in state and getattr(state[name], "shape", None) != needed[name].shape
+            name for name in needed if name in state and getattr(state[name], "shape", None) != needed[name].shape
         ],
     }
     found = [f"{len(names)} {kind} (first: {names[0]})" for kind, names in differences.items() if names]

@@ -56,9 +56,7 @@ def backend_for(tensor: Tensor) -> str:
     if not _HAS_TRITON:
         raise UserError("The triton backend needs Triton. Install it, or set HRGR_BACKEND=torch.")
     if not tensor.is_cuda and os.environ.get("TRITON_INTERPRET") != "1":
-        raise UserError(
-            f"The triton backend needs a CUDA device, not {tensor.device.type}. Unset HRGR_BACKEND."
-        )
+        raise UserError(f"The triton backend needs a CUDA device, not {tensor.device.type}. Unset HRGR_BACKEND.")
     return name
 
 

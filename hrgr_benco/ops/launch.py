@@ -16,9 +16,7 @@ def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any
     tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
     for tensor in tensors:
         if tensor.device != tensors[0].device:
-            raise ValueError(
-                f"The inputs must be on one device, not {tensors[0].device} and {tensor.device}."
-            )
+            raise ValueError(f"The inputs must be on one device, not {tensors[0].device} and {tensor.device}.")
         if tensor.numel() >= 2**31 * len(tensor):
             raise ValueError(
                 f"One image of a {tuple(tensor.shape)} tensor is too large for the Triton kernels. "
@@ -32,6 +30,5 @@ def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any
         raise
     except Exception as error:
         raise RuntimeError(
-            f"The Triton kernel {kernel.fn.__name__} failed: {error}\n"
-            "Set HRGR_BACKEND=torch to run without Triton."
+            f"The Triton kernel {kernel.fn.__name__} failed: {error}\nSet HRGR_BACKEND=torch to run without Triton."
         ) from error

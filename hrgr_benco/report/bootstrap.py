@@ -64,9 +64,7 @@ def _draws(count: int, resamples: int, *seed: int) -> Iterator[np.ndarray]:
         yield np.bincount(rng.integers(count, size=count), minlength=count).astype(float)
 
 
-def estimate_scores(
-    result: Result, dataset: str, resamples: int, seed: int
-) -> tuple[dict[str, Estimate], list[str]]:
+def estimate_scores(result: Result, dataset: str, resamples: int, seed: int) -> tuple[dict[str, Estimate], list[str]]:
     """A test's defined scores on one dataset, and those of them that its per-image scores do not add up to.
 
     Tampered and authentic images are resampled apart, so each group keeps its size. A score has no interval

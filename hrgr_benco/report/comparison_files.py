@@ -54,9 +54,7 @@ def _write_plots(comparison: Comparison, folder: Path) -> list[Path]:
     paths = [
         path
         for dataset in dataset_names(comparison.robust)
-        for path in write_plots(
-            dataset, tables.robustness_by_model(comparison, dataset), folder, comparison.warnings
-        )
+        for path in write_plots(dataset, tables.robustness_by_model(comparison, dataset), folder, comparison.warnings)
     ]
     for earlier in set(folder.glob("robustness_*.png")) - set(paths):
         earlier.unlink()

@@ -40,15 +40,11 @@ def _score_table(comparison: Comparison, section: Section, kind: str, columns: S
     }
 
     def cell(scores: Scores, name: str) -> str:
-        return _cell(
-            scores.get(name), ranked and name in scores and merit(name, scores[name].value) == best[name]
-        )
+        return _cell(scores.get(name), ranked and name in scores and merit(name, scores[name].value) == best[name])
 
     rows = [[label, *(cell(scores, name) for name in columns)] for label, scores in section.scores.items()]
     title = f"{section.dataset}: {kind}"
-    entries = [
-        test.datasets[section.dataset] for test in comparison.tests if section.dataset in test.datasets
-    ]
+    entries = [test.datasets[section.dataset] for test in comparison.tests if section.dataset in test.datasets]
     sizes = {(entry["images"], entry["authentic"], entry["skipped"]) for entry in entries}
     if len(sizes) == 1:
         tampered, authentic, skipped = sizes.pop()
@@ -122,9 +118,7 @@ def protocol_table(comparison: Comparison) -> Table:
         described = {key: describe_setting(key, value) for key, value in result.protocol.items()}
         for key, text in (described | {"arguments": describe(result.model["arguments"] or {})}).items():
             if text:
-                settings.setdefault("protocol" if key == "name" else key, {}).setdefault(text, []).append(
-                    result.label
-                )
+                settings.setdefault("protocol" if key == "name" else key, {}).setdefault(text, []).append(result.label)
     rows = [
         [key, "all" if len(labels) == len(models) else ", ".join(labels), text]
         for key, values in settings.items()
@@ -134,9 +128,7 @@ def protocol_table(comparison: Comparison) -> Table:
 
 
 def robustness_by_model(comparison: Comparison, dataset: str) -> dict[str, Mapping]:
-    return {
-        result.label: result.datasets[dataset] for result in comparison.robust if dataset in result.datasets
-    }
+    return {result.label: result.datasets[dataset] for result in comparison.robust if dataset in result.datasets}
 
 
 def robustness_tables(comparison: Comparison) -> Iterator[Table]:

@@ -38,9 +38,7 @@ def plot_curves(title: Sequence[str], by_model: Mapping[str, Mapping[str, Any]],
     `by_model` holds each model's entry for one dataset of a robustness.json.
     """
     measured = {
-        model: {
-            (point["kind"], point["level"]): point for point in entry["curves"] if point["suite"] == suite
-        }
+        model: {(point["kind"], point["level"]): point for point in entry["curves"] if point["suite"] == suite}
         for model, entry in by_model.items()
     }
     levels: dict[str, list[float]] = {}

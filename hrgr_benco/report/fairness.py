@@ -109,6 +109,4 @@ def differences(results: Sequence[Result]) -> list[str]:
 def unknowns(results: Sequence[Result]) -> list[str]:
     """A sentence for each result whose fairness cannot be checked in full."""
     missing = {r.label: [key for key in _MAY_BE_UNKNOWN if r.protocol.get(key) is None] for r in results}
-    return [
-        f"Unknown for {label}, so not checked: {', '.join(keys)}." for label, keys in missing.items() if keys
-    ]
+    return [f"Unknown for {label}, so not checked: {', '.join(keys)}." for label, keys in missing.items() if keys]

@@ -70,9 +70,7 @@ def _top(values: np.ndarray, count: int, taken: Sequence[int] = ()) -> list[int]
     return [index for index in order if index not in taken and not np.isnan(values[index])][:count]
 
 
-def _groups(
-    dataset: str, tests: Sequence[Result], files: dict[str, _Files], score: str, count: int
-) -> Iterator[Group]:
+def _groups(dataset: str, tests: Sequence[Result], files: dict[str, _Files], score: str, count: int) -> Iterator[Group]:
     def case(name: str, captions: list[str], tampered: bool) -> tuple[str, list[Picture]]:
         found = [files[test.label].get((test.datasets[dataset]["name"], name), {}) for test in tests]
         shared = ("image", "truth") if tampered else ("image",)

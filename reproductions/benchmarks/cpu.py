@@ -83,9 +83,7 @@ def _peak_gigabytes() -> float:
 def training() -> Iterator[Row]:
     with multiprocessing.get_context("spawn").Pool(1) as fresh_process:
         peak = fresh_process.apply(_peak_gigabytes)
-    yield _in_y(
-        "Forward and backward, batch 2", *median_seconds(_training_pass(), yardstick(), repeats=5), 5.7
-    )
+    yield _in_y("Forward and backward, batch 2", *median_seconds(_training_pass(), yardstick(), repeats=5), 5.7)
     yield Row("Its whole process's peak memory", f"{peak:.2f} GB", "4 GB", peak <= 4)
 
 
@@ -113,14 +111,10 @@ def _by_scikit_learn(probability: np.ndarray, mask: np.ndarray) -> dict[str, flo
 def scoring() -> Iterator[Row]:
     for name, size in PHOTO_SIZES.items():
         _, mask = photo_and_mask(size)
-        probability = (
-            np.random.default_rng(0).random(size, np.float32) + np.float32(0.4) * mask
-        ) / np.float32(1.4)
+        probability = (np.random.default_rng(0).random(size, np.float32) + np.float32(0.4) * mask) / np.float32(1.4)
         ours, theirs = partial(score_map, probability, mask), partial(_by_scikit_learn, probability, mask)
         expected, found = theirs(), ours()
-        require_equal(
-            "A score", *(torch.tensor([x[key] for key in expected]) for x in (found, expected)), 1e-6
-        )
+        require_equal("A score", *(torch.tensor([x[key] for key in expected]) for x in (found, expected)), 1e-6)
         times = median_seconds(ours, theirs, repeats=1 if mask.size > 1e6 else 21, warmups=0)
         yield speedup(f"Scores of one map, {name}", *times, "scikit-learn", 8)
 
@@ -164,14 +158,10 @@ def startup() -> Iterator[Row]:
         "train --bacth_size 2",
         "train --data_path nowhere",
     ):
-        command = partial(
-            subprocess.run, [sys.executable, "-m", "hrgr_benco", *words.split()], capture_output=True
-        )
+        command = partial(subprocess.run, [sys.executable, "-m", "hrgr_benco", *words.split()], capture_output=True)
         (seconds,) = median_seconds(command, repeats=3)
         is_help = "help" in words
-        yield Row(
-            f"`benco {words}`", f"{seconds:.2f} s", "0.5 s" * is_help, seconds <= 0.5 if is_help else None
-        )
+        yield Row(f"`benco {words}`", f"{seconds:.2f} s", "0.5 s" * is_help, seconds <= 0.5 if is_help else None)
 
 
 GROUPS = {group.__name__: group for group in (forward, training, scoring, loading, startup)}

@@ -55,9 +55,7 @@ def _training_step(device: torch.device, bf16: bool, compiled: bool) -> Callable
     return step
 
 
-def _loader_share(
-    step: Callable[[dict[str, Tensor]], None], device: torch.device, count: int, side: int
-) -> float:
+def _loader_share(step: Callable[[dict[str, Tensor]], None], device: torch.device, count: int, side: int) -> float:
     """Seconds per step when batches come from CASIA-size files."""
     from hrgr_benco.benco.datasets import TrainingStream
     from hrgr_benco.data.geometry import Geometry
@@ -66,9 +64,7 @@ def _loader_share(
 
     with tempfile.TemporaryDirectory() as folder:
         write_forgeries(demo_photos(), Path(folder), 40, seed=0, size=320)
-        stream = TrainingStream(
-            [open_sets(folder)[0].samples], SPEC, Geometry("square", side), "paper", seed=0
-        )
+        stream = TrainingStream([open_sets(folder)[0].samples], SPEC, Geometry("square", side), "paper", seed=0)
         stamps = []
         for batch in make_loader(stream, range(6 * count**2), count, None, device):
             step(to_device(batch, device))
@@ -108,9 +104,7 @@ def inference(device: torch.device, counts: tuple[int, ...], side: int) -> Itera
         fp32, bf16 = (partial(Inference(model, half), **inputs) for half in (False, True))
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             require_equal("HRGR", fp32()["pred_mask"].values, literally(fp32)()["pred_mask"].values, 5e-3)
-        literal, as_benco, *ours = median_seconds(
-            literally(fp32), _without_cudnn(literally(fp32)), fp32, bf16
-        )
+        literal, as_benco, *ours = median_seconds(literally(fp32), _without_cudnn(literally(fp32)), fp32, bf16)
         for name, seconds in zip(("fp32", "bf16"), ours, strict=True):
             yield speedup(f"Inference, batch {count}, {name}", seconds, literal, "literal", 4)
         yield speedup("The same, against cuDNN off", ours[1], as_benco, "literal")
@@ -149,9 +143,7 @@ def operations(device: torch.device, count: int, side: int) -> Iterator[Row]:
     }
     for name, (operation, inputs) in cases.items():
 
-        def both_passes(
-            operation: Callable[..., Tensor] = operation, inputs: list[Tensor] = inputs
-        ) -> list[Tensor]:
+        def both_passes(operation: Callable[..., Tensor] = operation, inputs: list[Tensor] = inputs) -> list[Tensor]:
             output = operation(*inputs)
             return [output, *torch.autograd.grad(output, inputs, output.detach())]
 

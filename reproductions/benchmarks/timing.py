@@ -45,13 +45,9 @@ def literally(job: Callable[[], object]) -> Callable[[], object]:
 
 
 def require_equal(what: str, ours: torch.Tensor, expected: torch.Tensor, tolerance: float) -> float:
-    error = float(
-        (ours.detach().float() - expected.detach().float()).norm() / expected.detach().float().norm()
-    )
+    error = float((ours.detach().float() - expected.detach().float()).norm() / expected.detach().float().norm())
     if not error <= tolerance:
-        raise SystemExit(
-            f"{what} differs from its reference by {error:.1e} (relative L2), so it is not timed."
-        )
+        raise SystemExit(f"{what} differs from its reference by {error:.1e} (relative L2), so it is not timed.")
     return error
 
 
@@ -69,9 +65,7 @@ def seeded_model() -> HRGR:
 
 def seeded_batch(count: int, side: int = 512) -> tuple[torch.Tensor, torch.Tensor]:
     pictures = [seeded.image(side, side, seed) for seed in range(count)]
-    return torch.cat([*map(seeded.network_input, pictures)]), torch.cat(
-        [*map(seeded.target, pictures)]
-    ).float()
+    return torch.cat([*map(seeded.network_input, pictures)]), torch.cat([*map(seeded.target, pictures)]).float()
 
 
 def print_table(on_gpu: bool, rows: Iterable[Row]) -> None:

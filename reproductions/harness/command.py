@@ -84,9 +84,7 @@ def _runner(args: argparse.Namespace, extra: Sequence[str], paper: Published) ->
     flags = _group_flags(extra)
     taken = {*_SET_BY_THE_SCRIPT, *(word for row in paper.rows for word in row.flags)}
     if clashes := taken & flags.keys():
-        raise UserError(
-            f"This table sets {', '.join(sorted(clashes))} itself. For your own, use `benco train`."
-        )
+        raise UserError(f"This table sets {', '.join(sorted(clashes))} itself. For your own, use `benco train`.")
     if args.starting_weights and "--pretrained" in flags:
         raise UserError("Give either --starting_weights or --pretrained.")
     root = Path(os.environ["DATA_ROOT"]).expanduser().resolve() if os.environ.get("DATA_ROOT") else None

@@ -94,14 +94,10 @@ def score_table(paper: Published, outcomes: Outcomes, warnings: Sequence[str]) -
 
     rows = []
     for row in _rows(paper, outcomes):
-        rows.append(
-            [row.name, "published", *kept([_figure(value, paper.decimals) for value in row.published])]
-        )
+        rows.append([row.name, "published", *kept([_figure(value, paper.decimals) for value in row.published])])
         rows.append([row.name, "ours", *kept(_ours(paper, row, outcomes[row.id]))])
     header = ["Method", "Source", *kept([f"{group}\n{score}" for group in groups for score in paper.scores])]
-    return Table(
-        paper.title, header, rows, [*paper.notes, *_reasons(paper, outcomes)], warnings, text_columns=2
-    )
+    return Table(paper.title, header, rows, [*paper.notes, *_reasons(paper, outcomes)], warnings, text_columns=2)
 
 
 def robustness_table(paper: Published, outcomes: Outcomes, warnings: Sequence[str]) -> Table:
@@ -133,6 +129,4 @@ def robustness_table(paper: Published, outcomes: Outcomes, warnings: Sequence[st
         *(f"{r.name}\nours" for r in _rows(paper, outcomes)),
         "Published",
     ]
-    return Table(
-        paper.title, header, rows, [*paper.notes, *_reasons(paper, outcomes)], warnings, text_columns=3
-    )
+    return Table(paper.title, header, rows, [*paper.notes, *_reasons(paper, outcomes)], warnings, text_columns=3)

@@ -59,9 +59,7 @@ PLANS: dict[str, dict[str, Plan]] = {
     },
     "finetuned": {
         "CASIA": Plan((_PRETRAIN, Stage("finetune_casia", _CASIA2)), _CASIA1, _SQUARE_512),
-        "COVERAGE": Plan(
-            (_PRETRAIN, Stage("finetune_coverage", _COVERAGE_TRAIN)), _COVERAGE_TEST, _SQUARE_1024
-        ),
+        "COVERAGE": Plan((_PRETRAIN, Stage("finetune_coverage", _COVERAGE_TRAIN)), _COVERAGE_TEST, _SQUARE_1024),
         "NIST16": Plan((_PRETRAIN, Stage("finetune_nist16", _NIST16_TRAIN)), _NIST16_TEST, _ASPECT_512),
     },
     "hgcn": {

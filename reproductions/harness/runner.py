@@ -55,9 +55,7 @@ def _file_digest(path: Path) -> str:
 
 
 def _recipes_digest() -> str:
-    recipes = [
-        item for item in resources.files("hrgr_benco.configs").iterdir() if item.name.endswith(".yaml")
-    ]
+    recipes = [item for item in resources.files("hrgr_benco.configs").iterdir() if item.name.endswith(".yaml")]
     return _digest(item.read_bytes() for item in sorted(recipes, key=lambda item: item.name))
 
 
@@ -136,16 +134,12 @@ class Runner:
         stamp = {"overrides": list(self.overrides), "data": data, "recipes": recipes}
         write_json(stamp_path, stamp | {"finished": False})
         settings = ["--config", stage.recipe, "--model", row.model, *row.flags]
-        self._call(
-            folder, "train", *settings, "--data_path", self._path(stage.data), "--resume", "auto", *flags
-        )
+        self._call(folder, "train", *settings, "--data_path", self._path(stage.data), "--resume", "auto", *flags)
         images = sum(len(found.samples) + len(found.problems) for found in open_sets(self._path(stage.data)))
         write_json(stamp_path, stamp | {"finished": True, "images": images})
         return checkpoint, images
 
-    def _score(
-        self, checkpoint: Path, source: Source, flags: list[str], suite: str | None, obstacle: str
-    ) -> Path:
+    def _score(self, checkpoint: Path, source: Source, flags: list[str], suite: str | None, obstacle: str) -> Path:
         """The finished results.json, or with a `suite` the robustness.json."""
         command = ["robust", "--suite", suite] if suite else ["test"]
         folder = checkpoint.parent.parent / _slug([*command, source, *flags])
@@ -171,9 +165,7 @@ class Runner:
         if self.report_only:
             obstacle = "--report_only runs nothing"
         elif missing:
-            obstacle = (
-                f"{self.data_root} lacks {', '.join(missing)}" if self.data_root else "DATA_ROOT is not set"
-            )
+            obstacle = f"{self.data_root} lacks {', '.join(missing)}" if self.data_root else "DATA_ROOT is not set"
 
         checkpoint, images = None, {}
         for stage in plan.stages:

@@ -408,9 +408,7 @@ def test_object_former_splits_a_vit_and_resizes_its_positions(tmp_path):
     block = {f"blocks.0.{k}": v for k, v in model.encoder_decoders[0].decoder.state_dict().items()}
     patches = {k: v for k, v in vit.state_dict().items() if "patch_embed" in k}
     torch.save(block | patches | {"pos_embed": model.pos_encoding.data}, tmp_path / "split.pth")
-    again = build(
-        "ObjectFormer", pretrained="true", init_weight_path=str(tmp_path / "split.pth"), num_layers=1
-    )
+    again = build("ObjectFormer", pretrained="true", init_weight_path=str(tmp_path / "split.pth"), num_layers=1)
     torch.testing.assert_close(again.state_dict(), model.state_dict())
     with pytest.raises(UserError, match="2 blocks or more"):
         build("ObjectFormer", pretrained=str(tmp_path / "vit.pth"), num_layers=2)

@@ -41,12 +41,8 @@ def test_stock_benco_builds_trains_and_tests_hrgr(stock_dataset, monkeypatch):
     hrgr_benco.register()
     hrgr_benco.register()
     build = MODELS.get("HRGR_InternT")
-    model = build(
-        **vars(misc.create_argparser(build).parse_args(["--pretrained", "false", "--head_channels", "16"]))
-    )
-    loader = DataLoader(
-        torch.utils.data.Subset(stock_dataset(is_resizing=True, output_size=(32, 32)), range(4)), 2
-    )
+    model = build(**vars(misc.create_argparser(build).parse_args(["--pretrained", "false", "--head_channels", "16"])))
+    loader = DataLoader(torch.utils.data.Subset(stock_dataset(is_resizing=True, output_size=(32, 32)), range(4)), 2)
     args = argparse.Namespace(
         if_not_amp=True,
         accum_iter=1,

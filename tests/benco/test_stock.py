@@ -14,9 +14,7 @@ from hrgr_benco.errors import UserError
 class Mine(nn.Module):
     """Written as for stock BenCo, with a GPU taken for granted."""
 
-    def __init__(
-        self, width: int, input_size=32, scales=(1, 0.5), pretrained=True, note=None, norm=nn.Identity
-    ):
+    def __init__(self, width: int, input_size=32, scales=(1, 0.5), pretrained=True, note=None, norm=nn.Identity):
         super().__init__()
         self.seen = {"input_size": input_size, "pretrained": pretrained, "norm": norm}
         self.layers = nn.Sequential(nn.Conv2d(3, width, 1), nn.Conv2d(width, 1, 1)).cuda()
@@ -69,9 +67,7 @@ def test_size_and_pretrained_arrive_as_the_constructor_expects(register):
 
 
 def test_a_model_that_starts_random_by_default_still_does(register):
-    assert (
-        register(lambda pretrained=False: Mine(2, pretrained=pretrained)).build().seen["pretrained"] is False
-    )
+    assert register(lambda pretrained=False: Mine(2, pretrained=pretrained)).build().seen["pretrained"] is False
 
 
 @pytest.mark.parametrize(("given", "received"), [("true", "usual.pth"), ("false", None), ("a.pth", "a.pth")])

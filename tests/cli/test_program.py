@@ -21,9 +21,7 @@ for command in {list(COMMANDS)}:
         main([command, "--help"])
 assert not {{"torch", "IMDLBenCo", "cv2", "matplotlib"}} & sys.modules.keys()
 """
-    printed = subprocess.run(
-        [sys.executable, "-c", script], check=True, capture_output=True, text=True
-    ).stdout
+    printed = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
     assert printed.count("usage: benco") == len(COMMANDS)
 
 
@@ -98,11 +96,7 @@ def test_fine_tuning_starts_from_a_finished_pretraining_of_its_model(tmp_path):
 
 def test_the_casia_script_ends_by_testing(real_data, tmp_path):
     (tmp_path / "my data").symlink_to(real_data)
-    flags = (
-        "--model HRGR_Res18 --pretrained false --max_iters 1 --batch_size 2 --image_size 32 --test_data_path"
-    )
-    outcome = run_script(
-        "finetune_casia", tmp_path, *flags.split(), "my data/COVERAGE", python=sys.executable
-    )
+    flags = "--model HRGR_Res18 --pretrained false --max_iters 1 --batch_size 2 --image_size 32 --test_data_path"
+    outcome = run_script("finetune_casia", tmp_path, *flags.split(), "my data/COVERAGE", python=sys.executable)
     assert outcome.returncode == 0, outcome.stderr
     assert (tmp_path / "outputs/finetune_casia_HRGR_Res18/results.json").is_file()

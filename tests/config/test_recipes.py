@@ -19,9 +19,7 @@ def settings(recipe, flags=""):
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_shipped_recipes_are_valid(name):
     recipe = settings(name)
-    arguments = catalog.typed_arguments(
-        catalog.find_spec(recipe.model or "HRGR_InternT"), recipe.model_arguments
-    )
+    arguments = catalog.typed_arguments(catalog.find_spec(recipe.model or "HRGR_InternT"), recipe.model_arguments)
     assert arguments.keys() >= recipe.model_arguments.keys()
 
 

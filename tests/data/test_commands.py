@@ -134,12 +134,8 @@ def test_check_finds_edited_rescaled_and_recompressed_duplicates(tmp_path, monke
         edited[20:55, 30:75] = photo(99, (35, 45))
         save(tmp_path / f"test/Tp/{seed + 4}.jpg", cv2.resize(edited, (48, 32)), quality=70)
         masks(tmp_path, f"test/Gt/{seed + 4}.png")
-    assert (
-        data("check", tmp_path / "test", "--against", tmp_path / "train", "--output_dir", tmp_path / "o") == 0
-    )
-    found = [
-        (pair["image"], pair["nearest"]) for pair in load(tmp_path / "o/test_check.json")["near_duplicates"]
-    ]
+    assert data("check", tmp_path / "test", "--against", tmp_path / "train", "--output_dir", tmp_path / "o") == 0
+    found = [(pair["image"], pair["nearest"]) for pair in load(tmp_path / "o/test_check.json")["near_duplicates"]]
     assert found == [(f"{tmp_path}/test/Tp/{n}.jpg", f"{tmp_path}/train/Au/{n}.png") for n in range(4, 8)]
 
 

@@ -18,9 +18,7 @@ from tests.reference import seeded
 
 def test_an_authors_checkpoint_gives_their_map(tmp_path):
     path = tmp_path / "iter_40000.pth"
-    torch.save(
-        {"meta": {"hook_msgs": {"best_score": np.float64(0.9)}}, "state_dict": seeded.state_dict()}, path
-    )
+    torch.save({"meta": {"hook_msgs": {"best_score": np.float64(0.9)}}, "state_dict": seeded.state_dict()}, path)
     logits = torch.from_numpy(np.load(Path(seeded.__file__).with_name("outputs_512x512.npz"))["logits"])
     expected = torch.nn.functional.interpolate(logits, (512, 512), mode="bilinear").softmax(1)[0, 1]
     assert np.abs(Detector.load(path, device="cpu")(seeded.image(512, 512)) - expected.numpy()).max() < 1e-4
@@ -28,15 +26,9 @@ def test_an_authors_checkpoint_gives_their_map(tmp_path):
 
 @pytest.mark.parametrize("ablation", [*ABLATIONS, None])
 def test_an_authors_ablation_is_told_from_its_tensors(ablation, tmp_path):
-    layout = {
-        name: shape
-        for name, shape in seeded.LAYOUTS["full"].items()
-        if ablation == "none" or name[:4] != "neck"
-    }
+    layout = {name: shape for name, shape in seeded.LAYOUTS["full"].items() if ablation == "none" or name[:4] != "neck"}
     layout |= seeded.LAYOUTS.get(f"neck_{ablation}", {})
-    torch.save(
-        {"state_dict": {name: torch.zeros(shape[:1]) for name, shape in layout.items()}}, tmp_path / "a.pth"
-    )
+    torch.save({"state_dict": {name: torch.zeros(shape[:1]) for name, shape in layout.items()}}, tmp_path / "a.pth")
     checkpoint = load_checkpoint(tmp_path / "a.pth")
     expected = ("HRGR_InternT", {"ablation": ablation}) if ablation else ("UPerNet_InternT", {})
     assert (checkpoint.model_name, checkpoint.model_arguments) == expected
@@ -89,10 +81,7 @@ def test_a_lora_checkpoint_reloads_to_the_same_maps(forgeries, tmp_path, monkeyp
     monkeypatch.setattr(Trainer, "run", run_then_predict)
     model = "--model HRGR_DINO --backbone test_vit --head_channels 8 --pretrained false --device cpu"
     run_flags = "--image_size 32 --batch_size 2 --max_iters 2 --lr 0.01"
-    assert (
-        benco("train", *model.split(), *run_flags.split(), "--data_path", forgeries, "--output_dir", tmp_path)
-        == 0
-    )
+    assert benco("train", *model.split(), *run_flags.split(), "--data_path", forgeries, "--output_dir", tmp_path) == 0
     reloaded = Detector.load(tmp_path / "last.pth", device="cpu")
     assert all(p.abs().sum() > 0 for name, p in reloaded.model.named_parameters() if name.endswith(".up"))
     assert np.array_equal(reloaded(photo), in_memory[0])

@@ -47,9 +47,7 @@ def test_a_folder_is_mirrored_and_a_broken_photo_spoils_nothing(predict, tmp_pat
         assert all((tmp_path / "out" / name).is_file() for name in (record["overlay"], *record["graphs"]))
 
 
-@given(
-    st.sets(st.sampled_from(["a.jpg", "A.JPG", "a.png", "a.jpg.png", "a.jpg_.png", "b/a.jpg"]), min_size=1)
-)
+@given(st.sets(st.sampled_from(["a.jpg", "A.JPG", "a.png", "a.jpg.png", "a.jpg_.png", "b/a.jpg"]), min_size=1))
 def test_two_photos_never_share_an_output(tmp_path_factory, names):
     folder = tmp_path_factory.mktemp("photos")
     (folder / "b").mkdir()

@@ -95,9 +95,7 @@ def test_the_benco_protocol_gives_bencos_figures(flag, score, toy, forgeries, tm
         predict = model(image=batch["image"], mask=batch["mask"])["pred_mask"]
     ours = scores(score("--protocol", "benco", flag, data=listing))
     for name, evaluator in {"f1": PixelF1(), "auc": PixelAUC(), "iou": PixelIOU()}.items():
-        assert ours[name] == pytest.approx(
-            float(evaluator.batch_update(predict, batch["mask"]).mean()), abs=1e-4
-        )
+        assert ours[name] == pytest.approx(float(evaluator.batch_update(predict, batch["mask"]).mean()), abs=1e-4)
 
 
 def save_maps(samples, folder, change=lambda levels: levels):

@@ -99,9 +99,7 @@ def test_hrgr_resumes_exactly(forgeries, tmp_path, monkeypatch):
     assert benco(*flags, "--output_dir", tmp_path / "whole") == 0
     lr_at = Schedule.lr_at
     with monkeypatch.context() as patch:
-        patch.setattr(
-            Schedule, "lr_at", lambda self, n: (n == 1 and signal.raise_signal(15)) or lr_at(self, n)
-        )
+        patch.setattr(Schedule, "lr_at", lambda self, n: (n == 1 and signal.raise_signal(15)) or lr_at(self, n))
         assert benco(*flags, "--output_dir", tmp_path / "broken") == 143
     assert benco(*flags, "--output_dir", tmp_path / "broken", "--resume", "auto") == 0
     assert_same_weights(tmp_path / "broken/last.pth", tmp_path / "whole/last.pth")
@@ -225,12 +223,7 @@ def test_fine_tuning_inherits_the_model_and_freezes_the_partition(trained, forge
 
 
 def test_training_on_photos_alone(forgeries, tmp_path):
-    assert (
-        benco(
-            "train", *TOY, "--synthetic_photos", forgeries / "Au", "--max_iters", 2, "--output_dir", tmp_path
-        )
-        == 0
-    )
+    assert benco("train", *TOY, "--synthetic_photos", forgeries / "Au", "--max_iters", 2, "--output_dir", tmp_path) == 0
     assert log(tmp_path, "validation synthetic")
 
 

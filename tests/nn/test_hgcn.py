@@ -74,9 +74,7 @@ def test_each_table_setting_uses_all_its_parameters_and_weighs_its_losses(settin
 
 def test_downsampling_sets_the_size_of_each_graph():
     graphs = small(downsampling="4,2,1,1").graphs.values()
-    sides = [
-        g.down(torch.zeros(1, 16, s, s)).shape[-1] for g, s in zip(graphs, (80, 40, 20, 10), strict=True)
-    ]
+    sides = [g.down(torch.zeros(1, 16, s, s)).shape[-1] for g, s in zip(graphs, (80, 40, 20, 10), strict=True)]
     assert sides == [20, 20, 20, 10]
 
 

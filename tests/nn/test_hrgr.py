@@ -145,9 +145,7 @@ def test_the_neck_names_a_wrong_shape():
 
 def test_lora_leaves_the_pretrained_weights_alone():
     model = HRGR(PLAIN_VIT, **SMALL, tuning="lora")
-    trained = {
-        name.rpartition(".")[2] for name, p in model.backbone.network.named_parameters() if p.requires_grad
-    }
+    trained = {name.rpartition(".")[2] for name, p in model.backbone.network.named_parameters() if p.requires_grad}
     assert trained == {"up", "down"}
 
 
@@ -155,19 +153,13 @@ def test_the_whole_model_traces_without_a_graph_break():
     model = VARIANTS["HRGR_Res18"](pretrained="false").eval()
     image, mask = batch(2, 32, 64)
     traced = torch.compile(model, fullgraph=True, backend="eager")(image, mask)
-    torch.testing.assert_close(
-        traced["backward_loss"], model(image, mask)["backward_loss"], atol=1e-4, rtol=0
-    )
+    torch.testing.assert_close(traced["backward_loss"], model(image, mask)["backward_loss"], atol=1e-4, rtol=0)
 
 
 def imagenet_internimage():
     """A file in the layout of the published classifier: no layer scales, and a classification head."""
     state = seeded.state_dict()
-    state = {
-        k.removeprefix("backbone."): v
-        for k, v in state.items()
-        if k.startswith("backbone.") and "gamma" not in k
-    }
+    state = {k.removeprefix("backbone."): v for k, v in state.items() if k.startswith("backbone.") and "gamma" not in k}
     return state | {"conv_head.0.weight": torch.zeros(1), "head.weight": torch.zeros(1)}
 
 
@@ -191,9 +183,7 @@ def test_timm_weights_load_strictly_from_a_file(name, tmp_path):
     torch.save(state, path)
     first = next(key for key, tensor in state.items() if tensor.ndim == 4)
     loaded = backbones.build_backbone(name, path).state_dict()
-    assert torch.equal(
-        next(tensor for key, tensor in loaded.items() if key.endswith(first)), state.pop(first)
-    )
+    assert torch.equal(next(tensor for key, tensor in loaded.items() if key.endswith(first)), state.pop(first))
     torch.save(state, path)
     with pytest.raises(UserError, match="do not fit"):
         backbones.build_backbone(name, path)

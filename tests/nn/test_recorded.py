@@ -54,9 +54,7 @@ def test_outputs(model, height, width):
         for index, features in enumerate(maps):
             assert_matches(features[:, :8], recorded[f"backbone{index}"], f"backbone{index}")
         for index, level in enumerate(levels):
-            assert_matches(
-                model.neck.embedders[index](maps[index]), recorded[f"embedding{index}"], "embedding"
-            )
+            assert_matches(model.neck.embedders[index](maps[index]), recorded[f"embedding{index}"], "embedding")
             assert_matches(level.nodes[..., :8], recorded[f"nodes{index}"], f"nodes{index}")
             assert_matches(enhanced[index][:, :8], recorded[f"neck{index}"], f"neck{index}")
 

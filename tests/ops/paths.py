@@ -54,9 +54,7 @@ def differentiate(function, inputs, route):
     with use_backend(route.backend):
         output = function(**leaves)
     # Exact in every dtype, and with unusual strides.
-    upstream = (
-        (normal(*reversed(output.shape), seed=99) * 8).round().div(8).permute(*reversed(range(output.ndim)))
-    )
+    upstream = (normal(*reversed(output.shape), seed=99) * 8).round().div(8).permute(*reversed(range(output.ndim)))
     gradients = torch.autograd.grad(output, list(leaves.values()), upstream.to(output))
     return {name: x.detach().cpu() for name, x in zip(["output", *leaves], [output, *gradients], strict=True)}
 

@@ -27,9 +27,7 @@ def brute_force(labels, num_nodes):
 
 
 @all_routes
-@pytest.mark.parametrize(
-    "shape", [(2, 3, 5, 9), (1, 1, 9, 4), (1, 5, 1, 7), (2, 2, 6, 1), (1, 1, 1, 1)], ids=str
-)
+@pytest.mark.parametrize("shape", [(2, 3, 5, 9), (1, 1, 9, 4), (1, 5, 1, 7), (2, 2, 6, 1), (1, 1, 1, 1)], ids=str)
 def test_equals_brute_force(route, shape):
     labels = integers(0, 150, *shape)
     assert torch.equal(adjacency_on(route, labels, 157), brute_force(labels, 157))
@@ -66,9 +64,7 @@ def test_equals_the_authors_graph(route, size, monkeypatch):
         # The interpreter's time goes by the number of programs.
         monkeypatch.setattr("hrgr_benco.ops.adjacency.kernels._BLOCK", 16384)
     arrays = recorded(size)
-    assert torch.equal(
-        adjacency_on(route, arrays["label_stack"], arrays["adjacency"].shape[1]), arrays["adjacency"]
-    )
+    assert torch.equal(adjacency_on(route, arrays["label_stack"], arrays["adjacency"].shape[1]), arrays["adjacency"])
 
 
 @needs_triton

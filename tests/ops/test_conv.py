@@ -26,9 +26,7 @@ def assert_same_with_gradients(fast, plain, device="cpu", **shapes):
         without_gradients = fast(*inputs.values())
     upstream = torch.randn_like(actual)
     pairs = {"output": (actual, expected), "inference output": (without_gradients, expected)}
-    gradients = [
-        torch.autograd.grad(y, list(inputs.values()), upstream.to(y.dtype)) for y in (actual, expected)
-    ]
+    gradients = [torch.autograd.grad(y, list(inputs.values()), upstream.to(y.dtype)) for y in (actual, expected)]
     pairs |= dict(zip(inputs, zip(*gradients, strict=True), strict=True))
     for name, (ours, theirs) in pairs.items():
         assert (ours - theirs).norm() / theirs.norm() < 2e-5, name
@@ -47,9 +45,7 @@ def test_winograd(size, monkeypatch):
 
 
 @pytest.mark.parametrize("gathering", [True, False])
-@pytest.mark.parametrize(
-    "sizes", [[(13, 9), (7, 5), (1, 1)], [(2, 3), (6, 6), (2, 3)], [(16, 16), (8, 8), (2, 2)]]
-)
+@pytest.mark.parametrize("sizes", [[(13, 9), (7, 5), (1, 1)], [(2, 3), (6, 6), (2, 3)], [(16, 16), (8, 8), (2, 2)]])
 def test_taps(sizes, gathering, monkeypatch):
     if not gathering:
         monkeypatch.setattr(onednn, "takes", lambda x: False)
@@ -106,9 +102,7 @@ def test_mlp():
     def plain(x, *tensors):
         return F.linear(F.gelu(F.linear(x, *tensors[:2])), *tensors[2:])
 
-    assert_same_with_gradients(
-        fast, plain, x=(2, 70, 5), widen=(9, 5), bias=(9,), narrow=(4, 9), last_bias=(4,)
-    )
+    assert_same_with_gradients(fast, plain, x=(2, 70, 5), widen=(9, 5), bias=(9,), narrow=(4, 9), last_bias=(4,))
 
 
 def test_add_resized():
@@ -129,9 +123,7 @@ def test_norm_relu_trains_and_infers_as_batch_norm_does():
     actual, expected, upstream = conv.norm_relu(x, ours), plain(x).relu(), torch.randn_like(x)
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(ours.state_dict(), plain.state_dict())
-    gradients = [
-        torch.autograd.grad(y, [x, *n.parameters()], upstream) for y, n in ((actual, ours), (expected, plain))
-    ]
+    gradients = [torch.autograd.grad(y, [x, *n.parameters()], upstream) for y, n in ((actual, ours), (expected, plain))]
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
     with torch.no_grad():
         torch.testing.assert_close(conv.norm_relu(x.clone(), ours.eval()), plain.eval()(x).relu())

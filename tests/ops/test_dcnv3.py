@@ -30,18 +30,14 @@ def make_inputs(batch, height, width, groups, group_channels):
 
 
 @fast_routes
-@pytest.mark.parametrize(
-    "shape", [(2, 3, 5, 3, 16), (1, 7, 2, 2, 5), (1, 1, 1, 1, 1), (1, 2, 3, 1, 40)], ids=str
-)
+@pytest.mark.parametrize("shape", [(2, 3, 5, 3, 16), (1, 7, 2, 2, 5), (1, 1, 1, 1, 1), (1, 2, 3, 1, 40)], ids=str)
 def test_matches_reference(route, shape):
     assert_matches_reference(partial(dcnv3, groups=shape[3]), make_inputs(*shape), route)
 
 
 @fast_routes
 @half_dtypes
-@pytest.mark.parametrize(
-    "narrow", [("values", "offsets", "weight_logits"), ("values",), ("offsets",)], ids="+".join
-)
+@pytest.mark.parametrize("narrow", [("values", "offsets", "weight_logits"), ("values",), ("offsets",)], ids="+".join)
 def test_half_and_mixed_precision(route, dtype, narrow):
     inputs = {name: x.to(dtype) if name in narrow else x for name, x in make_inputs(1, 3, 5, 2, 16).items()}
     with torch.autocast(route.device, dtype):
@@ -66,9 +62,7 @@ def test_slices_of_one_tensor(route, layout):
             packed = packed[:, :, 1:]
         return dcnv3(*packed.split([6, 36, 18], 3), 2)
 
-    assert_matches_reference(
-        from_packed, {"packed": torch.cat(list(make_inputs(2, 2, 3, 2, 3).values()), 3)}, route
-    )
+    assert_matches_reference(from_packed, {"packed": torch.cat(list(make_inputs(2, 2, 3, 2, 3).values()), 3)}, route)
 
 
 def test_chunks_may_end_inside_an_image(monkeypatch):

@@ -39,10 +39,7 @@ def nodes_of(embedding, features, grid, iterations):
 
 def partition_on(route, embedding, features, grid, iterations=5):
     with use_backend(route.backend):
-        return [
-            x.cpu()
-            for x in partition(embedding.to(route.device), features.to(route.device), grid, iterations)
-        ]
+        return [x.cpu() for x in partition(embedding.to(route.device), features.to(route.device), grid, iterations)]
 
 
 def assert_partition_matches(route, inputs, grid, iterations):
@@ -75,9 +72,7 @@ def test_matches_reference(route, batch, size, grid, iterations, depth, channels
 
 
 @pytest.mark.parametrize("route", [route for route in fast_routes.args[1] if GPU or route.id != "triton"])
-@pytest.mark.parametrize(
-    ("size", "grid"), [((32, 32), (8, 8)), ((37, 50), (9, 14)), ((82, 3), (2, 1))], ids=str
-)
+@pytest.mark.parametrize(("size", "grid"), [((32, 32), (8, 8)), ((37, 50), (9, 14)), ((82, 3), (2, 1))], ids=str)
 def test_matches_reference_at_the_model_s_sizes(route, size, grid):
     assert_partition_matches(
         route, make_inputs(2, size, 20, 64) | {"embedding": 0.4 * normal(2, 20, *size, seed=0)}, grid, 5
@@ -116,9 +111,7 @@ def test_half_precision_computes_in_fp32(route, dtype, narrow):
 
 @fast_routes
 def test_channels_first_inputs(route):
-    assert_partition_matches(
-        route, {name: x.contiguous() for name, x in make_inputs(2, (3, 4)).items()}, (1, 2), 2
-    )
+    assert_partition_matches(route, {name: x.contiguous() for name, x in make_inputs(2, (3, 4)).items()}, (1, 2), 2)
 
 
 @fast_routes
@@ -199,9 +192,7 @@ def test_dense_assignment_is_a_softmax_over_all_regions():
 def test_dense_and_local_agree_when_every_cell_is_a_neighbour():
     inputs = make_inputs(1, (6, 7))
     nodes, _ = partition_on(REFERENCE, **inputs, grid=(2, 2))
-    torch.testing.assert_close(
-        weighted_means(dense_assignment(inputs["embedding"], (2, 2)), inputs["features"]), nodes
-    )
+    torch.testing.assert_close(weighted_means(dense_assignment(inputs["embedding"], (2, 2)), inputs["features"]), nodes)
 
 
 def test_refuses_wrong_arguments():

@@ -44,9 +44,7 @@ def test_matches_reference(route, shape):
 def test_adds_each_pixel_s_node_channels_last(route):
     labels, inputs = make_case(2, 3, 4, 5, 6)
     output = differentiate(spread_by(labels.int()), inputs, route)["output"]
-    expected = inputs["features"] + inputs["nodes"][torch.arange(2)[:, None, None], labels].permute(
-        0, 3, 1, 2
-    )
+    expected = inputs["features"] + inputs["nodes"][torch.arange(2)[:, None, None], labels].permute(0, 3, 1, 2)
     assert torch.equal(output, expected)
     assert output.is_contiguous(memory_format=torch.channels_last)
 

@@ -45,9 +45,7 @@ def test_opcheck(route, name):
 def test_compiles_as_one_graph(route):
     inputs = {"maps": normal(1, 3, 4, 31, seed=0)}
     compiled = torch.compile(every_operation, fullgraph=True, backend="aot_eager")
-    torch.testing.assert_close(
-        differentiate(compiled, inputs, route), differentiate(every_operation, inputs, route)
-    )
+    torch.testing.assert_close(differentiate(compiled, inputs, route), differentiate(every_operation, inputs, route))
 
 
 def test_one_graph_serves_every_size():
@@ -98,7 +96,5 @@ def test_exports_to_standard_onnx(name):
     session = onnxruntime.InferenceSession(model.SerializeToString())
     # Other numbers than were traced, so that nothing can have been baked in.
     inputs = [x.flip(-1) for x in inputs]
-    outputs = session.run(
-        None, {slot.name: x.numpy() for slot, x in zip(session.get_inputs(), inputs, strict=True)}
-    )
+    outputs = session.run(None, {slot.name: x.numpy() for slot, x in zip(session.get_inputs(), inputs, strict=True)})
     torch.testing.assert_close(tuple(map(torch.from_numpy, outputs)), function(*inputs), atol=1e-4, rtol=0)

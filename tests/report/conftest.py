@@ -65,9 +65,7 @@ def make_result(tmp_path):
         if tested:
             entries = {name: prints[name] | counts | scores for name in datasets}
             (path / "results.json").write_text(json.dumps(head | {"datasets": entries}))
-            write_csv(
-                path / "per_image.csv", rows, ["dataset", "name", "label", "image_score", *PIXEL_SCORES]
-            )
+            write_csv(path / "per_image.csv", rows, ["dataset", "name", "label", "image_score", *PIXEL_SCORES])
         if robust:
             point = {"suite": "hrgr", "kind": "jpeg", "level": 50, "label": "JPEG q=50", "f1": 0.0625}
             entries = {name: prints[name] | {"clean": scores, "curves": [point]} for name in datasets}

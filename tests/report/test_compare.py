@@ -15,9 +15,7 @@ ODD_LABEL = "[b]<b>&=_%$#{\\|é模*"
 @pytest.fixture
 def run(tmp_path, capsys):
     def run(*words):
-        status = main(
-            ["compare", *map(str, words), "--output_dir", str(tmp_path / "out"), "--resamples", "100"]
-        )
+        status = main(["compare", *map(str, words), "--output_dir", str(tmp_path / "out"), "--resamples", "100"])
         printed = capsys.readouterr()
         return status, printed.out + printed.err
 
@@ -93,14 +91,10 @@ def test_a_difference_is_refused_by_name_or_printed_on_every_table(make_result, 
 
 
 def test_what_may_differ_or_is_unknown_is_shown(make_result, run):
-    own = make_result(
-        "b", starting_weights="none", model_needs={"precision": "fp32"}, versions={"torch": "3"}
-    )
+    own = make_result("b", starting_weights="none", model_needs={"precision": "fp32"}, versions={"torch": "3"})
     foreign = make_result("c", training=None, training_data=None, resizing=None)
     renamed = [{"name": "copy", "images": 9, "fingerprint": "aa"}]
-    status, printed = run(
-        make_result("a"), own, foreign, make_result("d", datasets=["x"], training_data=renamed)
-    )
+    status, printed = run(make_result("a"), own, foreign, make_result("d", datasets=["x"], training_data=renamed))
     assert status == 0
     assert "precision=fp32" in printed and "Unknown for c, so not checked: resizing, training_data" in printed
 

@@ -9,9 +9,7 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def test_every_gpu_row_is_produced(monkeypatch):
-    monkeypatch.setattr(
-        gpu, "median_seconds", lambda *jobs, **_: timing.median_seconds(*jobs, repeats=1, warmups=0)
-    )
+    monkeypatch.setattr(gpu, "median_seconds", lambda *jobs, **_: timing.median_seconds(*jobs, repeats=1, warmups=0))
     monkeypatch.setattr(
         gpu,
         "seeded_model",

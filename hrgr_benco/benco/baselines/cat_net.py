@@ -59,9 +59,7 @@ class CatNet(cat_net.Cat_Net):
         streams = torch.cat([self.rgb_input(image), volume.to(image.dtype)], dim=1)
         return self.model(streams, qtables.unsqueeze(1).float()).float(), mask.squeeze(1)
 
-    def forward(
-        self, image: Tensor, mask: Tensor, DCT_coef: Tensor, qtables: Tensor, **unused: Any
-    ) -> dict[str, Any]:
+    def forward(self, image: Tensor, mask: Tensor, DCT_coef: Tensor, qtables: Tensor, **unused: Any) -> dict[str, Any]:
         if self.training:
             common.warm_up_batch_norm(self, clock=self.model.last_layer[1])
         output = super().forward(image, mask, DCT_coef, qtables)

@@ -55,9 +55,7 @@ class ObjectFormer(object_former.ObjectFormer):
             elif key == "pos_embed" and (positions := _resize_positions(tensor, side)) is not None:
                 ours["pos_encoding"] = positions
         keys = [key for key in self.state_dict() if "localization" not in key and "prototypes" not in key]
-        weights.load_part(
-            self, ours, path, f"a ViT-B/16 of {len(self.encoder_decoders)} blocks or more", keys
-        )
+        weights.load_part(self, ours, path, f"a ViT-B/16 of {len(self.encoder_decoders)} blocks or more", keys)
 
 
 def _resize_positions(positions: Tensor, side: int) -> Tensor | None:

@@ -13,9 +13,7 @@ _HUB_REPO = "timm/hrnet_w18_small_v2.ms_in1k"
 class PSCCNet(pscc_net.PSCC_Net):
     """`pretrain_path` is BenCo's name for `--pretrained FILE`."""
 
-    def __init__(
-        self, image_size: int = 256, pretrained: str = "true", pretrain_path: str | None = None
-    ) -> None:
+    def __init__(self, image_size: int = 256, pretrained: str = "true", pretrain_path: str | None = None) -> None:
         common.check_image_size("PSCC_Net", image_size, multiple=8, smallest=32)
         # BenCo raises on a path of None, and passes over one that does not exist.
         super().__init__(input_size=image_size, pretrain_path="")

@@ -25,8 +25,7 @@ def one_file(model: str, pretrained: str, named: str | None, hub_repo: str) -> P
     except Exception as error:  # The hub client's errors share no other base class.
         raise UserError(
             f"Could not fetch {model}'s starting weights ({type(error).__name__}). Download "
-            f"model.safetensors from https://huggingface.co/{hub_repo} and pass --pretrained FILE, "
-            + _FROM_SCRATCH
+            f"model.safetensors from https://huggingface.co/{hub_repo} and pass --pretrained FILE, " + _FROM_SCRATCH
         ) from error
 
 

@@ -46,9 +46,7 @@ def conv3x3_of_stack(maps: Sequence[Tensor], weight: Tensor) -> Tensor:
     """
     first, width = maps[0], sum(x.shape[1] for x in maps)
     if tuple(weight.shape[1:]) != (width, 3, 3):
-        raise ValueError(
-            f"Maps of {width} channels need a weight (O, {width}, 3, 3), not {tuple(weight.shape)}"
-        )
+        raise ValueError(f"Maps of {width} channels need a weight (O, {width}, 3, 3), not {tuple(weight.shape)}")
     if _on_fast_cpu_path(first):
         return stack.conv3x3_of_stack(maps, weight)
     if len(maps) == 1 or len(weight) < _MIN_CHANNELS_FOR_TAPS or backend_for(first) == "reference":

@@ -24,9 +24,7 @@ def frozen_norm_relu_(x: Tensor, norm: nn.BatchNorm2d) -> Tensor:
 
 class _BatchNormRelu(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, inverse_std: Tensor
-    ) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, inverse_std: Tensor) -> Tensor:
         scale = weight * inverse_std
         shift = bias - mean * scale
         ctx.save_for_backward(x, scale, shift, mean, inverse_std)
@@ -59,9 +57,7 @@ def batch_norm_relu(x: Tensor, norm: nn.BatchNorm2d) -> Tensor:
     """By the batch's statistics, which also update the running ones."""
     assert norm.momentum is not None and norm.num_batches_tracked is not None
     norm.num_batches_tracked += 1
-    mean, variance = torch.batch_norm_update_stats(
-        x.detach(), norm.running_mean, norm.running_var, norm.momentum
-    )
+    mean, variance = torch.batch_norm_update_stats(x.detach(), norm.running_mean, norm.running_var, norm.momentum)
     return _BatchNormRelu.apply(x, norm.weight, norm.bias, mean, torch.rsqrt(variance + norm.eps))
 
 
@@ -76,6 +72,4 @@ class AddResized(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
-        return grad, torch.ops.aten.upsample_bilinear2d_backward(
-            grad, grad.shape[-2:], ctx.coarse_shape, False
-        )
+        return grad, torch.ops.aten.upsample_bilinear2d_backward(grad, grad.shape[-2:], ctx.coarse_shape, False)

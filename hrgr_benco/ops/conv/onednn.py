@@ -32,7 +32,7 @@ def takes(x: Tensor) -> bool:
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
     """x (N, I) times weight (O, I) transposed, without gradients."""
-    activation = ("gelu", [], "none") if gelu else ("none", [], "")
+    activation: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
     if not recycling.pays((len(x), len(weight))):
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, *activation)
     result, rows = recycling.empty((len(x), len(weight))), max(1, _VALUES_PER_PASS // len(weight))

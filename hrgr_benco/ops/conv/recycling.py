@@ -55,9 +55,7 @@ def empty(shape: Sequence[int], memory_format: torch.memory_format = torch.conti
     lease = block[start : start + size]
     weakref.finalize(lease, _give_back, block).atexit = False
     strides = torch.empty(tuple(shape), device="meta", memory_format=memory_format).stride()
-    return torch.empty(0, dtype=torch.float32).set_(
-        torch.from_numpy(lease).untyped_storage(), 0, shape, strides
-    )
+    return torch.empty(0, dtype=torch.float32).set_(torch.from_numpy(lease).untyped_storage(), 0, shape, strides)
 
 
 def empty_map(shape: Sequence[int]) -> Tensor:

@@ -26,9 +26,7 @@ class SparseRows:
         rows = torch.repeat_interleave(self.offsets.diff())
         order = self.sources.argsort(stable=True)
         counts = torch.bincount(self.sources, minlength=self.table_rows)
-        return SparseRows(
-            rows[order], F.pad(counts.cumsum(0), (1, 0)), self.weights[order], len(self.offsets) - 1
-        )
+        return SparseRows(rows[order], F.pad(counts.cumsum(0), (1, 0)), self.weights[order], len(self.offsets) - 1)
 
     def __call__(self, table: Tensor) -> Tensor:
         return F.embedding_bag(

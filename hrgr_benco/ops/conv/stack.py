@@ -47,9 +47,7 @@ class _Convolution(torch.autograd.Function):
             grad_first, grad_weight[:, :channels], _ = torch.ops.aten.convolution_backward(
                 grad, first, leading, None, [1, 1], [1, 1], [1, 1], False, [0, 0], 1, [True, True, False]
             )
-        grad_others = (
-            taps.gradients(grad, others, weight[:, channels:], grad_weight[:, channels:]) if others else []
-        )
+        grad_others = taps.gradients(grad, others, weight[:, channels:], grad_weight[:, channels:]) if others else []
         return grad_weight, grad_first, *grad_others
 
 

@@ -97,9 +97,7 @@ def gradients(grad: Tensor, maps: Sequence[Tensor], weight: Tensor, grad_weight:
     grad_maps = [torch.zeros_like(x, memory_format=torch.channels_last) for x in maps]
     grad_weight.zero_()
     for index, grad_image in enumerate(_images(grad)):
-        chunks = (
-            x.split(_CHANNELS_PER_PASS, axis) for x, axis in ((grad_image, -1), (weight, 0), (grad_weight, 0))
-        )
+        chunks = (x.split(_CHANNELS_PER_PASS, axis) for x, axis in ((grad_image, -1), (weight, 0), (grad_weight, 0)))
         for channels, chunk, grad_chunk in zip(*chunks, strict=True):
             upstream = channels.flatten(0, 1).contiguous()
             parts = zip(maps, grad_maps, chunk.split(widths, 1), grad_chunk.split(widths, 1), strict=True)

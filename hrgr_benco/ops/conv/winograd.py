@@ -41,9 +41,7 @@ _TAPS_TO_POINTS = _both_axes(
         [0, 0, 1],
     ]
 )
-_POINTS_TO_TILE = _both_axes(
-    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
-)
+_POINTS_TO_TILE = _both_axes([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
 
 # Enough tiles to make reading a point's matrix worthwhile, and few enough to stay in the cache.
 _TILES_PER_BAND = 256
@@ -72,9 +70,7 @@ def _bands(batch: int, height: int, width: int) -> list[_Band]:
         y = (4 * (tile_rows % down)[:, None] + window)[:, None, :, None]
         sources = (((tile_rows // down)[:, None, None, None] * height + y) * width + x).reshape(tiles, 36)
         inside = ((y >= 0) & (y < height) & (x >= 0) & (x < width)).reshape(tiles, 36)
-        to_point = [
-            SparseRows.from_bags(sources, mix * inside, batch * height * width) for mix in _WINDOW_TO_POINTS
-        ]
+        to_point = [SparseRows.from_bags(sources, mix * inside, batch * height * width) for mix in _WINDOW_TO_POINTS]
 
         tile_row, row_in_tile = (y[:, 0, 1:5, 0] < height).nonzero().T[:, :, None]
         from_points = SparseRows.from_bags(

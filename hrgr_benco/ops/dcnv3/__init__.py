@@ -20,9 +20,7 @@ def dcnv3(values: Tensor, offsets: Tensor, weight_logits: Tensor, groups: int) -
     Returns (B, H, W, C) in the dtype of `values`. The inputs may differ in dtype and have any strides.
     """
     if values.ndim != 4 or groups < 1 or values.shape[3] % groups:
-        raise ValueError(
-            f"dcnv3 needs values (B, H, W, C) with C a multiple of {groups}, not {tuple(values.shape)}."
-        )
+        raise ValueError(f"dcnv3 needs values (B, H, W, C) with C a multiple of {groups}, not {tuple(values.shape)}.")
     for name, tensor, per_group in (("offsets", offsets, 18), ("weight_logits", weight_logits, 9)):
         expected = (*values.shape[:3], groups * per_group)
         if tensor.shape != expected:

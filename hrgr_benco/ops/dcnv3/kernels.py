@@ -12,9 +12,7 @@ from hrgr_benco.ops.launch import launch
 
 
 @triton.jit
-def _locate(
-    height, width, GROUPS: tl.constexpr, CHANNELS: tl.constexpr, BAGS: tl.constexpr, LANES: tl.constexpr
-):
+def _locate(height, width, GROUPS: tl.constexpr, CHANNELS: tl.constexpr, BAGS: tl.constexpr, LANES: tl.constexpr):
     """The image's first pixel; each bag's pixel, group and mask (BAGS,); its channels and mask (BAGS, LANES).
 
     What belongs to a whole bag stays one-dimensional: a (BAGS, 1) block would be loaded once per lane.
@@ -160,9 +158,7 @@ def _launch(
 def forward(values: Tensor, offsets: Tensor, logits: Tensor, groups: int) -> Tensor:
     output = values.new_empty(values.shape)
     # One 16-byte load per thread and corner.
-    _launch(
-        dcnv3_forward, values, offsets, logits, output, groups=groups, per_thread=16 // values.element_size()
-    )
+    _launch(dcnv3_forward, values, offsets, logits, output, groups=groups, per_thread=16 // values.element_size())
     return output
 
 

@@ -123,9 +123,7 @@ def _dots(table: Tensor, rows: Tensor, grad: Tensor) -> Tensor:
     """Each bag's gradient (bags, channels) times the rows that it looked up: (bags, 9)."""
     step = _chunk_bags(table) // 8  # The rows are far larger than a chunk's other temporaries.
     dots = grad.new_empty(len(rows), 1, 9)
-    for some_rows, some_grad, some_dots in zip(
-        rows.split(step), grad.split(step), dots.split(step), strict=True
-    ):
+    for some_rows, some_grad, some_dots in zip(rows.split(step), grad.split(step), dots.split(step), strict=True):
         looked_up = table.index_select(0, some_rows.flatten()).unflatten(0, some_rows.shape)
         torch.bmm(some_grad[:, None], looked_up.mT, out=some_dots)
     return dots[:, 0]

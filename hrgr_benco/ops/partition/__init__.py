@@ -170,9 +170,7 @@ def _partition_backward(
     columns: int,
     backend: str,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    return _implementation(backend).backward(
-        grad_nodes, embedding, features, nodes, history, divisors, rows, columns
-    )
+    return _implementation(backend).backward(grad_nodes, embedding, features, nodes, history, divisors, rows, columns)
 
 
 @_partition_backward.register_fake

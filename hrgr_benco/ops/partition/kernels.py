@@ -193,9 +193,7 @@ def partition_backward(
                 channel = first_channel + tl.arange(0, LANES)
                 grad_sums = _load(grad_means, neighbour, exists, channel, channels) / divisor
                 grad_assignment += _dot(_load(values, pixel, live, channel, channels), tl.trans(grad_sums))
-                grad_assignment -= tl.sum(grad_sums * _load(means, neighbour, exists, channel, channels), 1)[
-                    None, :
-                ]
+                grad_assignment -= tl.sum(grad_sums * _load(means, neighbour, exists, channel, channels), 1)[None, :]
                 _store(grad_values, pixel, live, channel, channels, _dot(assignment, grad_sums))
         else:
             grad_sums = _load(grad_means, neighbour, exists, lane, DEPTH) / divisor
@@ -265,9 +263,7 @@ def forward(
         shares = centres.new_empty(batch, cells, 9, values.shape[3])
         settings = _settings(embedding, values, rows, columns, last)
         grid = (cells, batch, triton.cdiv(values.shape[3], _LANES))
-        launch(
-            partition_forward, grid, embedding, values, history[iteration], shares, masses, labels, **settings
-        )
+        launch(partition_forward, grid, embedding, values, history[iteration], shares, masses, labels, **settings)
         _collect(
             shares,
             means,

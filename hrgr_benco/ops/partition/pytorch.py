@@ -103,9 +103,7 @@ def forward(
             mass = assignment.sum(3, keepdim=True)
             if iteration < iterations - 1:
                 divisors.append(tiling.collect(mass) + CENTRE_EPSILON)
-                history.append(
-                    tiling.collect(assignment @ pixels.local + mass * pixels.origin) / divisors[-1]
-                )
+                history.append(tiling.collect(assignment @ pixels.local + mass * pixels.origin) / divisors[-1])
         divisors.append(tiling.collect(mass) + NODE_EPSILON)
         nodes = tiling.collect(assignment @ tiling.tile(features).to(centres.dtype)) / divisors[-1]
         labels = tiling.neighbour.expand(len(nodes), -1, -1).gather(2, logits.max(2).indices)
@@ -137,14 +135,10 @@ def backward(
             else:
                 values, means = pixels.local, pixels.candidates(history[iteration + 1])
                 _add_product(grad_local, assignment.mT, grad_sums)
-            grad_logits = (
-                (grad_sums @ values.mT).sub_((grad_sums * means).sum(3, keepdim=True)).mul_(assignment)
-            )
+            grad_logits = (grad_sums @ values.mT).sub_((grad_sums * means).sum(3, keepdim=True)).mul_(assignment)
             grad_logits.addcmul_(assignment, grad_logits.sum(2, keepdim=True), value=-1)
             _add_product(grad_local, grad_logits.mT, 2 * candidates)
-            shares = (grad_logits @ pixels.local).addcmul_(
-                grad_logits.sum(3, keepdim=True), candidates, value=-1
-            )
+            shares = (grad_logits @ pixels.local).addcmul_(grad_logits.sum(3, keepdim=True), candidates, value=-1)
             grad_means = 2 * tiling.collect(shares)
         return tiling.untile(grad_local).to(embedding.dtype), grad_features.to(features.dtype), grad_means
 

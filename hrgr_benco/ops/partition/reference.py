@@ -38,18 +38,14 @@ def assign(embedding: Tensor, centres: Tensor, iterations: int, allowed: Tensor 
     return assignment
 
 
-def partition(
-    embedding: Tensor, features: Tensor, grid: tuple[int, int], iterations: int
-) -> tuple[Tensor, Tensor]:
+def partition(embedding: Tensor, features: Tensor, grid: tuple[int, int], iterations: int) -> tuple[Tensor, Tensor]:
     """embedding (B, E, H, W), features (B, C, H, W) -> nodes (B, N, C), labels (B, H, W)."""
     batch, _, height, width = embedding.shape
     rows, columns = grid
     cell = torch.arange(rows * columns, device=embedding.device)
     home = F.interpolate(cell.view(1, 1, rows, columns).float(), (height, width), mode="nearest")
     home = home.long().view(-1, 1)
-    allowed = ((home // columns - cell // columns).abs() <= 1) & (
-        (home % columns - cell % columns).abs() <= 1
-    )
+    allowed = ((home // columns - cell // columns).abs() <= 1) & ((home % columns - cell % columns).abs() <= 1)
     centres = F.adaptive_avg_pool2d(embedding.to(wide_dtype(embedding)), grid).flatten(2).transpose(1, 2)
     assignment = assign(embedding, centres, iterations, allowed)
     return weighted_means(assignment, features), assignment.argmax(2).view(batch, height, width)

@@ -56,9 +56,8 @@ def commands() -> Iterator[str]:
             return f"{time.perf_counter() - start:.1f} s"
 
         write_forgeries(demo_photos(), Path(folder, "few"), 20, seed=0, size=256)
-        run(
-            "train --model HRGR_Res18 --pretrained false --image_size 256 --max_iters 1 --data_path few --output_dir run"
-        )
+        model = "--model HRGR_Res18 --pretrained false --image_size 256"
+        run(f"train {model} --max_iters 1 --data_path few --output_dir run")
         for name, words in {
             "data synth": "data synth --count {n} --output_dir data{n}",
             "data check": "data check data{n}@tampered --output_dir check{n}",

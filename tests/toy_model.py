@@ -25,6 +25,8 @@ class Toy(nn.Module):
         for name in ("SIGKILL", "SIGTERM", "SIGINT"):
             if self.misbehaves(name):
                 os.kill(os.getpid(), getattr(signal, name))
+        if self.misbehaves("SIGTERM_TO_JOB"):
+            os.killpg(0, signal.SIGTERM)
         if self.misbehaves("OUT_OF_MEMORY"):
             torch.empty(2**60, dtype=torch.uint8)
         logits = self.layers(image * torch.nan if self.misbehaves("NAN") else image)

@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from hrgr_benco import __version__
 from hrgr_benco.errors import UserError, did_you_mean
@@ -32,6 +33,13 @@ def _usage() -> str:
     )
 
 
+def _warn_if_benco_is_not_ours() -> None:
+    """IMDLBenCo installs a program of the same name, and whichever package was installed last has it."""
+    program = Path(sys.executable).with_name("benco")
+    if program.is_file() and b"IMDLBenCo.cli" in program.read_bytes():
+        print("`benco` is IMDLBenCo's own program here. Install hrgr_benco again to make it ours.", file=sys.stderr)
+
+
 def _run(argv: list[str]) -> int:
     command = argv[0] if argv else "--help"
     if command in ("-h", "--help"):
@@ -51,6 +59,7 @@ def _run(argv: list[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    _warn_if_benco_is_not_ours()
     if "--traceback" in words:
         words.remove("--traceback")
         return _run(words)

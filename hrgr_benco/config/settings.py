@@ -203,7 +203,7 @@ class TrainSettings(Settings):
     val_metric: Literal["f1", "auc", "iou", "mcc", "f1_eer", "f1_best"] = "auc"
     """The validation score that chooses best.pth."""
     save_every: PositiveInt | None = None
-    """Steps between saves of last.pth, besides each validation and every 10 minutes."""
+    """Steps between saves of last.pth, besides each new best and every 5 minutes."""
     output_dir: Path | None = None
     """Default: a new folder under outputs/."""
     log_dir: Path | None = None

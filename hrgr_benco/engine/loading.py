@@ -11,14 +11,14 @@ from torch.utils.data import DataLoader, Dataset
 
 from hrgr_benco.benco.inputs import collate
 
+_SECONDS_OF_GRACE = 120
+
 
 def _prepare_worker(worker: int) -> None:
     cv2.setNumThreads(0)
-    # A signal sent to the whole job must not kill the loaders before the trainer has saved. A worker notices by
-    # itself when its parent is gone.
-    if hasattr(os, "setsid"):
-        os.setsid()
+    # A terminal or a scheduler signals every process of a job. Loaders must last until the trainer has saved.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda number, frame: signal.alarm(_SECONDS_OF_GRACE))
 
 
 def make_loader(

@@ -3,8 +3,9 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import torch
 from hrgr_benco.config.settings import PredictSettings
 from hrgr_benco.data.geometry import scaled
 from hrgr_benco.data.images import find_images, write_png
+from hrgr_benco.data.parallel import map_in_threads
 from hrgr_benco.engine.detector import Detector, read_photo
 from hrgr_benco.engine.progress import Progress
 from hrgr_benco.engine.world import choose_device, out_of_memory_advice
@@ -106,11 +108,22 @@ def _region_pictures(detector: Detector, image: np.ndarray) -> Iterator[np.ndarr
         first = ids.stop
 
 
-def _write_outputs(job: Job, image: np.ndarray, probability: np.ndarray, folder: Path) -> Record:
+@dataclass(frozen=True)
+class _Outcome:
+    job: Job
+    image: np.ndarray
+    probability: np.ndarray
+    region_pictures: list[np.ndarray]
+
+
+def _write_outputs(outcome: _Outcome, folder: Path) -> Record:
+    job, image, probability = outcome.job, outcome.image, outcome.probability
     levels = as_bytes(probability)
     write_png(folder / f"{job.stem}.png", levels)
     # Only maps are PNG, so a mirrored subfolder called `overlays` cannot collide with these.
     return {
+        "name": job.name,
+        "image": str(job.image),
         "width": image.shape[1],
         "height": image.shape[0],
         "score": image_score(probability),
@@ -119,35 +132,46 @@ def _write_outputs(job: Job, image: np.ndarray, probability: np.ndarray, folder:
         "map": f"{job.stem}.png",
         "overlay": _write_jpeg(folder, f"overlays/{job.stem}.jpg", overlay(image, levels)),
         "preview": _write_jpeg(folder, f"previews/{job.stem}.jpg", _shrunk(image, _PREVIEW_SIDE)),
-        "graphs": [],
+        "graphs": [
+            _write_jpeg(folder, f"regions/level{level}/{job.stem}.jpg", picture)
+            for level, picture in enumerate(outcome.region_pictures, start=1)
+        ],
     }
 
 
+def _read(job: Job) -> tuple[np.ndarray, Path | None] | UserError:
+    try:
+        return read_photo(job.image)
+    except UserError as error:
+        return error
+
+
 def _records(jobs: Sequence[Job], detector: Detector, settings: PredictSettings) -> Iterator[Record]:
-    tiled, folder = settings.tile or settings.tile_size, settings.output_dir
-    remaining = iter(jobs)
-    while batch := list(islice(remaining, 1 if tiled else detector.batch_size(detector.geometry))):
-        photos = {}
-        for job in batch:
-            try:
-                photos[job] = read_photo(job.image)
-            except UserError as error:
-                print(f"error: {error}", file=sys.stderr)
-                yield {"name": job.name, "image": str(job.image), "error": str(error)}
-        if tiled or not photos:
-            maps = [detector.tiled_map(image, settings.tile_size) for image, _ in photos.values()]
-        else:
-            maps = detector.maps(list(photos.values()), detector.geometry)
-        for (job, (image, _)), probability in zip(photos.items(), maps, strict=True):
-            record = {
-                "name": job.name,
-                "image": str(job.image),
-                **_write_outputs(job, image, probability, folder),
-            }
-            if settings.draw_regions:
-                for level, picture in enumerate(_region_pictures(detector, image), start=1):
-                    record["graphs"].append(_write_jpeg(folder, f"regions/level{level}/{job.stem}.jpg", picture))
-            yield record
+    """Threads read ahead of the network and write behind it. Tiling is for huge photos, so it takes one at a time."""
+    tiled, failures = settings.tile or settings.tile_size, []
+    each: Callable[..., Iterator[Any]] = map if tiled else map_in_threads
+
+    def readable() -> Iterator[tuple[Job, tuple[np.ndarray, Path | None]]]:
+        for job, photo in zip(jobs, each(_read, iter(jobs)), strict=True):
+            if isinstance(photo, UserError):
+                print(f"error: {photo}", file=sys.stderr)
+                failures.append({"name": job.name, "image": str(job.image), "error": str(photo)})
+            else:
+                yield job, photo
+
+    def outcomes() -> Iterator[_Outcome]:
+        photos = readable()
+        while batch := dict(islice(photos, 1 if tiled else detector.batch_size(detector.geometry))):
+            if tiled:
+                maps = [detector.tiled_map(image, settings.tile_size) for image, _ in batch.values()]
+            else:
+                maps = detector.maps(list(batch.values()), detector.geometry)
+            for (job, (image, _)), probability in zip(batch.items(), maps, strict=True):
+                pictures = list(_region_pictures(detector, image)) if settings.draw_regions else []
+                yield _Outcome(job, image, probability, pictures)
+
+    yield from each(partial(_write_outputs, folder=settings.output_dir), outcomes())
+    yield from failures
 
 
 def run_predict(inputs: Sequence[str], settings: PredictSettings) -> int:

@@ -26,7 +26,7 @@ from hrgr_benco.engine.scoring import Scorer, score_detector
 from hrgr_benco.errors import UserError
 from hrgr_benco.metrics import LOCALIZATION_SCORES, summarise
 
-_SECONDS_BETWEEN_SAVES = 600
+_SECONDS_BETWEEN_SAVES = 300
 
 
 class Trainer:
@@ -72,6 +72,7 @@ class Trainer:
         self._batches = iter(loader)
         self._progress = Progress("Training", self.schedule.steps, self.world.leads, done=self.step)
         with ExitStack() as scope:
+            scope.callback(delattr, self, "_batches")  # Dropping the iterator ends its processes.
             if self.world.leads:
                 self._log = scope.enter_context(
                     closing(RunLog(self.folder, settings.log_dir or self.folder, self.step))
@@ -92,9 +93,9 @@ class Trainer:
                     settings.accum_iter,
                     settings.if_predict_label,
                 )
-                if self._validation_is_due():
-                    self._validate()
-                self._save_last()
+                improved = self._validation_is_due() and self._validate()
+                if improved or self._stopping or self.step == self.schedule.steps or self._saving_is_due():
+                    self._save_last()
 
     def _positions(self) -> Iterator[int]:
         """This process's places in the stream of samples."""
@@ -109,6 +110,10 @@ class Trainer:
     def _validation_is_due(self) -> bool:
         return self.step % self.schedule.val_every == 0 or self.step == self.schedule.steps
 
+    def _saving_is_due(self) -> bool:
+        every = self.settings.save_every
+        return bool(every and self.step % every == 0) or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES
+
     def __len__(self) -> int:
         return self.schedule.val_every * self.settings.accum_iter
 
@@ -121,8 +126,7 @@ class Trainer:
                 yield self._upcoming
             if self._stopping or self._validation_is_due():
                 return
-            every = self.settings.save_every
-            if (every and self.step % every == 0) or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+            if self._saving_is_due():
                 self._save_last()
 
     def _learn(self, loss: Tensor, optimizer: Any, parameters: Any, update_grad: bool) -> None:
@@ -140,7 +144,8 @@ class Trainer:
             self._log.write(self.step, "train" if losses else "skipped", {"lr": lr, **(losses or {})})
         self._progress.advance(f"loss {losses['loss']:.4f}  " if losses else "")
 
-    def _validate(self) -> None:
+    def _validate(self) -> bool:
+        """Returns whether these weights are the best so far."""
         if self.skipped_steps == self.step == self.schedule.steps:
             raise UserError("The loss was not finite in any step. Try a lower --lr or --precision fp32.")
         self.learner.share_statistics()
@@ -161,6 +166,7 @@ class Trainer:
         if improved:
             self.best_score = score
             self._save("best.pth", chosen_step=self.step, validation_score=score)
+        return improved
 
     def _save_last(self) -> None:
         progress = {

@@ -100,3 +100,10 @@ def test_the_casia_script_ends_by_testing(real_data, tmp_path):
     outcome = run_script("finetune_casia", tmp_path, *flags.split(), "my data/COVERAGE", python=sys.executable)
     assert outcome.returncode == 0, outcome.stderr
     assert (tmp_path / "outputs/finetune_casia_HRGR_Res18/results.json").is_file()
+
+
+def test_repair_advice_when_benco_is_bencos(tmp_path, monkeypatch, capsys):
+    (tmp_path / "benco").write_text("from IMDLBenCo.cli import main")
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    assert benco("--version") == 0
+    assert "Install hrgr_benco again" in capsys.readouterr().err

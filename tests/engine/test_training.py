@@ -112,6 +112,13 @@ def test_a_signal_saves_the_step_in_progress(name, toy, tmp_path, monkeypatch):
     assert torch.load(tmp_path / "last.pth", weights_only=True)["progress"]["step"] == 3
 
 
+def test_a_signal_to_the_whole_job_spares_the_loaders_until_it_is_saved(toy, tmp_path):
+    command = [*PROGRAM, "train", *toy, "--num_workers", "1", "--accum_iter", "8", "--output_dir", tmp_path]
+    outcome = subprocess.run(command, env=os.environ | {"TOY_SIGTERM_TO_JOB": "9"}, start_new_session=True, timeout=100)
+    assert outcome.returncode == 143
+    assert torch.load(tmp_path / "last.pth", weights_only=True)["progress"]["step"] == 2
+
+
 def test_a_full_disk_keeps_the_last_good_checkpoint(toy, tmp_path, monkeypatch, capsys):
     flags = ["train", *toy, "--width", 256, "--output_dir", tmp_path, "--resume", "auto"]
     with monkeypatch.context() as patch:

@@ -1,9 +1,8 @@
 """Small layers shared by the networks."""
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from hrgr_benco.ops.conv import conv3x3_of_stack, linear, norm_relu
+from hrgr_benco.ops.conv import conv3x3_norm_relu, linear, norm_relu
 
 
 class Linear(nn.Linear):
@@ -25,13 +24,8 @@ class ConvBlock(nn.Module):
     def forward(self, *maps: Tensor) -> Tensor:
         """(B, C_i, H_i, W_i) each -> (B, out_channels, H_0 / stride, W_0 / stride)."""
         if self.conv.stride != (1, 1):
-            x = self.conv(*maps)
-        elif self.conv.kernel_size == (1, 1):
-            x = linear(maps[0].permute(0, 2, 3, 1), self.conv.weight.flatten(1)).permute(0, 3, 1, 2)
-        else:
-            x = conv3x3_of_stack(maps, self.conv.weight)
-        bn = self.bn
-        if bn.training and x.numel() == x.shape[1] and not isinstance(bn, nn.SyncBatchNorm):
-            # One value per channel has no statistics: a batch of one image, pooled to 1×1.
-            return F.batch_norm(x, bn.running_mean, bn.running_var, bn.weight, bn.bias, eps=bn.eps).relu_()
-        return norm_relu(x, bn)
+            return norm_relu(self.conv(*maps), self.bn)
+        if self.conv.kernel_size == (1, 1):
+            pixels = linear(maps[0].permute(0, 2, 3, 1), self.conv.weight.flatten(1))
+            return norm_relu(pixels.permute(0, 3, 1, 2), self.bn)
+        return conv3x3_norm_relu(maps, self.conv.weight, self.bn)

@@ -10,7 +10,7 @@ from hrgr_benco.ops.conv import mlp
 
 def _averaging_matrix(adjacency: Tensor, dtype: torch.dtype) -> Tensor:
     edges = adjacency.to(dtype)
-    return edges / edges.sum(-1, keepdim=True).clamp(min=1)
+    return edges.div_(edges.sum(-1, keepdim=True).clamp(min=1))
 
 
 class _SageLayer(nn.Module):

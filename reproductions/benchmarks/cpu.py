@@ -56,7 +56,9 @@ def forward() -> Iterator[Row]:
     names = ("HRGR_InternT forward, 512×512, batch 1", "Its backbone", "Its neck", "Its head")
     for name, time, target in zip(names, seconds, (0.73, None, 0.0425, None), strict=True):
         yield _in_y(name, time, y, target)
-    yield _in_y("The literal network's forward", *median_seconds(literally(whole), yardstick(), repeats=3))
+    y, *seconds = median_seconds(yardstick(), literally(whole), literally(parts[1]), repeats=3)
+    for name, time in zip(("The literal network's forward", "The literal neck"), seconds, strict=True):
+        yield _in_y(name, time, y)
 
 
 def _training_pass() -> Callable[[], None]:

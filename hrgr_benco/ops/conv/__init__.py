@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hrgr_benco.ops.backend import backend_for
-from hrgr_benco.ops.conv import elementwise, onednn, recycling, reference, stack, taps
+from hrgr_benco.ops.conv import elementwise, onednn, recycling, reference, stack, taps, winograd
 
 # On a GPU, mixing taps at low resolution saves little below this width, and costs more kernel launches.
 _MIN_CHANNELS_FOR_TAPS = 96
@@ -60,12 +60,24 @@ def conv3x3_of_stack(maps: Sequence[Tensor], weight: Tensor) -> Tensor:
 
 def norm_relu(x: Tensor, norm: nn.BatchNorm2d) -> Tensor:
     """ReLU(norm(x)) for x (B, C, H, W), which it may overwrite."""
+    if norm.training and x.numel() == x.shape[1] and not isinstance(norm, nn.SyncBatchNorm):
+        # One value per channel has no statistics: a batch of one image, pooled to 1×1.
+        return F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, eps=norm.eps).relu_()
     if _on_fast_cpu_path(x) and type(norm) is nn.BatchNorm2d:
         if not norm.training and not torch.is_grad_enabled():
             return elementwise.frozen_norm_relu_(x, norm)
         if norm.training and norm.momentum is not None and recycling.pays(x.shape):
             return elementwise.batch_norm_relu(x, norm)
     return norm(x).relu_()
+
+
+def conv3x3_norm_relu(maps: Sequence[Tensor], weight: Tensor, norm: nn.BatchNorm2d) -> Tensor:
+    """`norm_relu` of `conv3x3_of_stack`. For a narrow layer at inference on a CPU, all three are one call."""
+    frozen = not norm.training and not torch.is_grad_enabled()
+    if frozen and len(maps) == 1 and len(weight) < winograd.FEWEST_CHANNELS and _on_fast_cpu_path(maps[0]):
+        scale, shift = elementwise.frozen_affine(norm)
+        return onednn.conv3x3_relu(maps[0], weight * scale[:, None, None, None], shift)
+    return norm_relu(conv3x3_of_stack(maps, weight), norm)
 
 
 def add_resized(fine: Tensor, coarse: Tensor) -> Tensor:

@@ -15,11 +15,15 @@ def _affine_relu(x: Tensor, scale: Tensor, shift: Tensor, out: Tensor) -> Tensor
     return torch.addcmul(shift[:, None, None], x, scale[:, None, None], out=out).relu_()
 
 
-def frozen_norm_relu_(x: Tensor, norm: nn.BatchNorm2d) -> Tensor:
-    """In place, by the running statistics."""
+def frozen_affine(norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
+    """The scale and shift that `norm` applies under its running statistics."""
     assert norm.running_mean is not None and norm.running_var is not None
     scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
-    return _affine_relu(x, scale, norm.bias - norm.running_mean * scale, out=x)
+    return scale, torch.addcmul(norm.bias, norm.running_mean, scale, value=-1)
+
+
+def frozen_norm_relu_(x: Tensor, norm: nn.BatchNorm2d) -> Tensor:
+    return _affine_relu(x, *frozen_affine(norm), out=x)
 
 
 class _BatchNormRelu(torch.autograd.Function):

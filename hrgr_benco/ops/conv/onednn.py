@@ -41,6 +41,12 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = 
     return result
 
 
+def conv3x3_relu(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Padded by 1, without gradients."""
+    x = x.contiguous(memory_format=torch.channels_last)
+    return torch.ops.mkldnn._convolution_pointwise(x, weight, bias, [1, 1], [1, 1], [1, 1], 1, "relu", [], "")
+
+
 def outer_sum(a: Tensor, b: Tensor) -> Tensor:
     """aᵀ·b for a (N, P) and b (N, Q), without gradients. oneDNN transposes its first operand by copying it."""
     if a.shape[1] > b.shape[1]:

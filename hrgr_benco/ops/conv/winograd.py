@@ -45,6 +45,7 @@ _POINTS_TO_TILE = _both_axes([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1
 
 # Enough tiles to make reading a point's matrix worthwhile, and few enough to stay in the cache.
 _TILES_PER_BAND = 256
+FEWEST_CHANNELS = 128
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def point_matrices(weight: Tensor, channels: int) -> Tensor:
 def pays(x: Tensor, weight: Tensor, training: bool) -> bool:
     """Whether the saved multiplications outweigh the mixing and the four times larger weights."""
     batch, channels, height, width = x.shape
-    return min(channels, len(weight)) >= 128 and batch * height * width >= (2048 if training else 768)
+    return min(channels, len(weight)) >= FEWEST_CHANNELS and batch * height * width >= (2048 if training else 768)
 
 
 def convolve(x: Tensor, matrices: Tensor) -> Tensor:

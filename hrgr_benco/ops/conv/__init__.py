@@ -82,6 +82,6 @@ def conv3x3_norm_relu(maps: Sequence[Tensor], weight: Tensor, norm: nn.BatchNorm
 
 def add_resized(fine: Tensor, coarse: Tensor) -> Tensor:
     """fine (B, C, H, W) plus coarse (B, C, h, w) resized bilinearly."""
-    if _on_fast_cpu_path(fine) and recycling.pays(fine.shape):
+    if _on_fast_cpu_path(fine):
         return elementwise.AddResized.apply(fine, coarse)
     return fine + reference.resize(coarse, fine.shape[-2:]).to(fine.dtype)

@@ -41,6 +41,11 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = 
     return result
 
 
+def pack(weight: Tensor) -> Tensor:
+    """A weight (O, I) in oneDNN's own layout, which `product` would otherwise make on every call."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, 256)
+
+
 def conv3x3_relu(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """Padded by 1, without gradients."""
     x = x.contiguous(memory_format=torch.channels_last)

@@ -7,9 +7,18 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+from hrgr_benco.ops.conv import onednn
+
 Result = TypeVar("Result")
 
 _cache = WeakIdKeyDictionary()
+
+
+def _packed(result: Any) -> Any:
+    """With every matrix in it packed for `onednn.product`, which is worth its cost only for repeated use."""
+    if isinstance(result, Tensor):
+        return onednn.pack(result) if result.ndim == 2 else result
+    return [_packed(part) for part in result]
 
 
 def prepared(weight: Tensor, training: bool, rearrange: Callable[..., Result], *arguments: Any) -> Result:
@@ -26,5 +35,5 @@ def prepared(weight: Tensor, training: bool, rearrange: Callable[..., Result], *
         entry = _cache[weight] = (stamp, probe.clone(), {})
     results, key = entry[2], (rearrange, arguments)
     if key not in results:
-        results[key] = rearrange(weight.detach(), *arguments)
+        results[key] = _packed(rearrange(weight.detach(), *arguments))
     return results[key]

@@ -21,6 +21,10 @@ _ALIGNMENT = 64
 _spare: deque[np.ndarray] = deque()
 _lock = threading.RLock()
 
+# glibc keeps free memory up to twice the largest block under 32 MB that it has seen freed. Showing it one now lets
+# a forward pass's smaller temporaries stay mapped too.
+np.empty(_SMALLEST_BYTES + 2**20, np.uint8)
+
 
 def pays(shape: Sequence[int]) -> bool:
     """Whether an fp32 result of this shape is worth some extra work to get into recycled memory."""
@@ -47,7 +51,7 @@ def _take(size: int) -> np.ndarray:
 def empty(shape: Sequence[int], memory_format: torch.memory_format = torch.contiguous_format) -> Tensor:
     """An uninitialised fp32 tensor."""
     size = 4 * math.prod(shape)
-    if size < _SMALLEST_BYTES // 2:
+    if size < _SMALLEST_BYTES // 4:
         return torch.empty(tuple(shape), dtype=torch.float32, memory_format=memory_format)
     block = _take(size + _ALIGNMENT)
     start = -block.ctypes.data % _ALIGNMENT

@@ -4,6 +4,7 @@ Each 4×4 output tile is computed from 36 points. A point is a fixed mix of the 
 its own (O, C) matrix; the outputs are fixed mixes of the points.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -85,10 +86,10 @@ def _bands(batch: int, height: int, width: int) -> list[_Band]:
     return bands
 
 
-def point_matrices(weight: Tensor, channels: int) -> Tensor:
-    """(36, O, C) from the first `channels` input channels of a weight (O, ≥C, 3, 3)."""
+def point_matrices(weight: Tensor, channels: int) -> Sequence[Tensor]:
+    """36 matrices (O, C) from the first `channels` input channels of a weight (O, ≥C, 3, 3)."""
     taps = weight[:, :channels].permute(2, 3, 0, 1).reshape(9, -1)
-    return torch.mm(_TAPS_TO_POINTS, taps, out=empty((36, taps.shape[1]))).view(36, len(weight), channels)
+    return torch.mm(_TAPS_TO_POINTS, taps, out=empty((36, taps.shape[1]))).view(36, len(weight), channels).unbind()
 
 
 def pays(x: Tensor, weight: Tensor, training: bool) -> bool:
@@ -97,13 +98,13 @@ def pays(x: Tensor, weight: Tensor, training: bool) -> bool:
     return min(channels, len(weight)) >= FEWEST_CHANNELS and batch * height * width >= (2048 if training else 768)
 
 
-def convolve(x: Tensor, matrices: Tensor) -> Tensor:
+def convolve(x: Tensor, matrices: Sequence[Tensor]) -> Tensor:
     """x (B, C, H, W), padded by 1, under `point_matrices` -> (B, O, H, W), channels-last."""
     batch, _, height, width = x.shape
-    result = empty_map((batch, matrices.shape[1], height, width))
+    result = empty_map((batch, len(matrices[0]), height, width))
     rows, result_rows = as_rows(x), as_rows(result)
     for band in _bands(batch, height, width):
-        points = empty((36, band.from_points.table_rows // 36, matrices.shape[1]))
+        points = empty((36, band.from_points.table_rows // 36, len(matrices[0])))
         for point, mix, matrix in zip(points, band.to_point, matrices, strict=True):
             point.copy_(onednn.product(mix(rows), matrix))
         result_rows[band.pixels] = band.from_points(points.flatten(0, 1))

@@ -4,6 +4,7 @@ The table has a row for each pixel and group. A bag is the 9 taps that make one 
 corners of a tap lie a fixed number of rows apart, so one index serves four shifted views of the table.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -48,6 +49,12 @@ def _chunk_bags(tensor: Tensor) -> int:
     return _CPU_BAGS * torch.get_num_threads() if tensor.is_cpu else _ACCELERATOR_BAGS
 
 
+def _softmax(logits: Tensor) -> Tensor:
+    """Along the last axis. PyTorch's own is not vectorised for one this short, and takes four times as long."""
+    terms = (logits - logits.amax(-1, keepdim=True)).contiguous().mul_(math.log2(math.e)).exp2_()
+    return terms.mul_(terms.sum(-1, keepdim=True).reciprocal_())
+
+
 def _chunks(offsets: Tensor, logits: Tensor, groups: int, dtype: torch.dtype) -> Iterator[_Taps]:
     """The taps, some lines of the batch at a time."""
     batch, height, width, _ = offsets.shape
@@ -75,8 +82,7 @@ def _chunks(offsets: Tensor, logits: Tensor, groups: int, dtype: torch.dtype) ->
         x.add_(rest_x).clamp_(0, width + _PAD)
         y.add_(rest_y[lines]).clamp_(0, height + _PAD)
         rows = first_row[lines].add(x, alpha=groups).add_(y, alpha=line_rows).view(-1, 9)
-        # A softmax along a last axis this short is not vectorised, and costs several times two transposes.
-        weights = logits[lines].reshape(-1, 9).T.softmax(0, dtype=dtype).T.contiguous()
+        weights = _softmax(logits[lines].unflatten(2, (-1, 9)).to(dtype)).view(-1, 9)
         fraction_x, fraction_y = fractions.view(2, -1, 9)
         bags = slice(start * line_bags, (start + step) * line_bags)
         yield _Taps(bags, rows, fraction_x, fraction_y, weights)

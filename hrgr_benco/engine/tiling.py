@@ -6,7 +6,8 @@ from itertools import product
 
 import numpy as np
 
-_OVERLAP = 0.25
+# Models suspect the middle of their input more than its border. With less overlap, that shows as a grid.
+_OVERLAP = 0.5
 _JPEG_BLOCK = 16
 
 

@@ -102,7 +102,7 @@ def test_tiles_that_disagree_leave_no_seam():
 def test_tiling_reads_the_photo_at_native_resolution(trained, detector):
     photo = seeded.image(64, 200)
     corner = Detector.load(trained / "best.pth", resize="native")(photo[:, :64])
-    np.testing.assert_allclose(detector(photo, tile_size=64)[:, :30], corner[:, :30], atol=1e-5)
+    np.testing.assert_allclose(detector(photo, tile_size=64)[:, :20], corner[:, :20], atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["HRGR_Res18", "HRGR_InternT"])

@@ -41,6 +41,7 @@ def run_export(settings: ExportSettings) -> None:
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise UserError("Exporting needs three more packages: pip install onnx onnxscript onnxruntime")
     import onnxruntime
+    from onnxscript import optimizer
 
     if settings.output.resolve() == settings.checkpoint.resolve():
         raise UserError("--output must not be the checkpoint.")
@@ -53,7 +54,7 @@ def run_export(settings: ExportSettings) -> None:
     image = resize(photo.float(), size)[0].permute(1, 2, 0).to(torch.uint8).contiguous()
 
     network = _PixelsToMap(detector.model).eval()
-    # The exporter's optimiser takes the partition's tiny divisor guards for zero and removes them.
+    # Only constants are folded: the full optimiser takes the partition's tiny divisor guards for zero and removes them.
     with quietly():
         program = torch.onnx.export(
             network,
@@ -65,6 +66,8 @@ def run_export(settings: ExportSettings) -> None:
             optimize=False,
         )
     assert program is not None
+    optimizer.fold_constants(program.model)
+    optimizer.remove_unused_nodes(program.model)
     proto = program.model_proto
     for node in proto.graph.node:  # They hold stack traces, with paths of the exporting machine.
         del node.metadata_props[:]

@@ -73,7 +73,11 @@ class HRGR(nn.Module):
         self.auxiliary_head = AuxiliaryHead(channels[2], head_channels // 2)
         # Built last, so that under one seed the other parts start the same with and without it.
         self.neck = HRGRNeck(channels, ablation=ablation, equations=equations) if neck == "hrgr" else None
-        self.to(memory_format=torch.channels_last)
+        self.backbone.to(memory_format=torch.channels_last)
+        for layer in self.modules():
+            # The heads use 1×1 weights as matrices, and DDP wants a gradient laid out like its weight.
+            if isinstance(layer, nn.Conv2d) and layer.kernel_size != (1, 1):
+                layer.to(memory_format=torch.channels_last)
 
     def _pretrained_part(self) -> nn.Module:
         return getattr(self.backbone, "network", self.backbone)

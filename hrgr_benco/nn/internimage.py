@@ -1,11 +1,13 @@
 """InternImage-T (Wang et al., CVPR 2023), a backbone of deformable convolutions. Maps are (B, H, W, C) inside."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hrgr_benco.nn.layers import Linear
-from hrgr_benco.ops.conv import gelu_linear, linear, mlp
+from hrgr_benco.ops.conv import gelu_linear, linear, mlp, on_normalised
 from hrgr_benco.ops.dcnv3 import dcnv3
 
 _WIDTHS = (64, 128, 256, 512)
@@ -87,7 +89,7 @@ class _Block(nn.Module):
             if self.training:
                 # With γ in the branch's last weights, no copy of its output is stored for γ's gradient.
                 kept = F.dropout(x.new_ones(x.shape[0], 1, 1, 1), self.drop_path)
-                x = torch.addcmul(x, kept, branch(norm(x), gamma))
+                x = torch.addcmul(x, kept, on_normalised(x, norm, partial(branch, gamma=gamma)))
             else:
                 x = torch.addcmul(x, gamma, branch(norm(x)))
         return x

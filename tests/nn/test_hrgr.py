@@ -150,7 +150,10 @@ def test_lora_leaves_the_pretrained_weights_alone():
 
 
 def test_the_whole_model_traces_without_a_graph_break():
-    model = VARIANTS["HRGR_Res18"](pretrained="false").eval()
+    model = VARIANTS["HRGR_InternT"](pretrained="false", head_channels=128)
+    for stage in model.backbone.levels:
+        stage.blocks = stage.blocks[:1]
+    model.head.eval(), model.auxiliary_head.eval(), model.backbone.levels[1:].eval()  # No dropout is left.
     image, mask = batch(2, 32, 64)
     traced = torch.compile(model, fullgraph=True, backend="eager")(image, mask)
     torch.testing.assert_close(traced["backward_loss"], model(image, mask)["backward_loss"], atol=1e-4, rtol=0)
@@ -211,4 +214,7 @@ def test_internimage_trains_as_it_predicts_when_no_path_is_dropped():
     for parameter in block.parameters():
         torch.nn.init.normal_(parameter, std=0.2)
     x = torch.randn(2, 5, 7, 64)
-    torch.testing.assert_close(block.train()(x), block.eval()(x), atol=1e-4, rtol=0)
+    trained, predicted = block.train()(x), block.eval()(x)
+    torch.testing.assert_close(trained, predicted, atol=1e-4, rtol=0)
+    gradients = [torch.autograd.grad(y.square().mean(), list(block.parameters())) for y in (trained, predicted)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)

@@ -1,6 +1,7 @@
 """The dense arithmetic of the heads and of InternImage, with fewer multiplications and less memory traffic."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -85,3 +86,20 @@ def add_resized(fine: Tensor, coarse: Tensor) -> Tensor:
     if _on_fast_cpu_path(fine):
         return elementwise.AddResized.apply(fine, coarse)
     return fine + reference.resize(coarse, fine.shape[-2:]).to(fine.dtype)
+
+
+def on_normalised(x: Tensor, norm: nn.LayerNorm, branch: Callable[[Tensor], Tensor]) -> Tensor:
+    """branch(norm(x)). On a CPU, the backward pass computes norm(x) again, since the norm stores x anyway."""
+    normalised = norm(x)
+    if not (_on_fast_cpu_path(x) and torch.is_grad_enabled()):
+        return branch(normalised)
+    address = normalised.data_ptr()
+
+    def pack(saved: Tensor) -> Any:
+        return (saved.shape, saved.stride()) if saved.data_ptr() == address else saved.detach()
+
+    def unpack(packed: Any) -> Tensor:
+        return packed if isinstance(packed, Tensor) else norm(x).as_strided(*packed)
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
+        return branch(normalised)

@@ -12,7 +12,11 @@ _VALUES_PER_PASS = 2**18
 
 
 def _affine_relu(x: Tensor, scale: Tensor, shift: Tensor, out: Tensor) -> Tensor:
-    return torch.addcmul(shift[:, None, None], x, scale[:, None, None], out=out).relu_()
+    """Into `out`, which is channels-last. Some rows at a time, so that the ReLU finds them in the cache."""
+    rows = max(1, _VALUES_PER_PASS // x.shape[1])
+    for part, target in zip(as_rows(x).split(rows), as_rows(out).split(rows), strict=True):
+        torch.addcmul(shift, part, scale, out=target).relu_()
+    return out
 
 
 def frozen_affine(norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
@@ -23,6 +27,7 @@ def frozen_affine(norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
 
 
 def frozen_norm_relu_(x: Tensor, norm: nn.BatchNorm2d) -> Tensor:
+    x = x.contiguous(memory_format=torch.channels_last)
     return _affine_relu(x, *frozen_affine(norm), out=x)
 
 

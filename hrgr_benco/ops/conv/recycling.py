@@ -51,7 +51,7 @@ def _take(size: int) -> np.ndarray:
 def empty(shape: Sequence[int], memory_format: torch.memory_format = torch.contiguous_format) -> Tensor:
     """An uninitialised fp32 tensor."""
     size = 4 * math.prod(shape)
-    if size < _SMALLEST_BYTES // 4:
+    if size < _SMALLEST_BYTES // 2:
         return torch.empty(tuple(shape), dtype=torch.float32, memory_format=memory_format)
     block = _take(size + _ALIGNMENT)
     start = -block.ctypes.data % _ALIGNMENT

@@ -1,5 +1,6 @@
 """One tester for every baseline, and for each fault of stock BenCo a test that shows it."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -140,7 +141,14 @@ def test_predicts_probabilities_and_the_same_alone_as_in_a_batch(trained):
     maps = together["pred_mask"]
     assert maps.shape == (2, 1, SIZE, SIZE)
     assert 0 <= maps.min() < maps.max() <= 1
-    assert (alone["pred_mask"][0] - maps[0]).abs().max() < 0.01 * (maps[1] - maps[0]).abs().max()
+    if trained.case == "PSCC_Net":
+        # So early in training its attention magnifies fp32 rounding 10,000 times, and its loss refuses fp64.
+        localiser = copy.deepcopy(nn.Sequential(trained.model.FENet, trained.model.SegNet)).double()
+        with torch.no_grad():
+            logits = [localiser(image.double())[0][0] for image in (batch["image"][:1], batch["image"])]
+        torch.testing.assert_close(*logits, atol=1e-6, rtol=0)
+    else:
+        assert (alone["pred_mask"][0] - maps[0]).abs().max() < 0.01 * (maps[1] - maps[0]).abs().max()
     if trained.case in ("MVSSNet", "Trufor-3", "PSCC_Net"):
         assert together["pred_label"].shape == (2,)
         torch.testing.assert_close(alone["pred_label"], together["pred_label"][:1], atol=1e-4, rtol=0)

@@ -50,7 +50,7 @@ class Settings(BaseModel):
     precision: Literal["fp32", "bf16"] = "fp32"
     """bf16 is faster on a GPU, and changes maps slightly."""
     test_batch_size: PositiveInt | None = None
-    """Images per pass outside training. Default: 8 on a GPU; on a CPU, as many as make 512×512 pixels."""
+    """Images per pass outside training. Default: as many as make 512×512 pixels, 8 times that on a GPU; at most 16."""
     num_workers: NonNegativeInt | None = None
     """Processes that load images. Default: up to 8 with a GPU, none without."""
     overwrite: bool = False

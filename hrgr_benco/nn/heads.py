@@ -22,7 +22,7 @@ class _Classifier(nn.Conv2d):
         nn.init.normal_(self.weight, std=0.01)
         assert self.bias is not None
         # Most pixels are authentic. From the release's zero bias, the first steps turn every weight against small
-        # forgeries, and a short run never recovers.
+        # forgeries, and a short run is slow to recover.
         self.bias.data = torch.tensor([1.0, -1.0])
 
     def forward(self, input: Tensor) -> Tensor:

@@ -11,6 +11,11 @@ THRESHOLD = 0.5
 LOCALIZATION_SCORES = ("f1", "auc", "iou", "mcc", "f1_eer", "f1_best")
 
 
+def full_scale(probability: np.ndarray) -> int:
+    """The value that means certainly forged: a map is bytes, or floats in 0..1."""
+    return 255 if probability.dtype == np.uint8 else 1
+
+
 class _Ranking:
     """The sorted scores of the forged and of the authentic items: one sort serves every threshold."""
 
@@ -91,7 +96,7 @@ def score_map(probability: np.ndarray, mask: np.ndarray) -> dict[str, float | No
 
 def image_score(probability: np.ndarray) -> float:
     """How likely the image is forged: its map's peak, so an image is flagged exactly when some pixel is."""
-    return float(probability.max()) / (255 if probability.dtype == np.uint8 else 1)
+    return float(probability.max()) / full_scale(probability)
 
 
 def summarise(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -113,6 +113,19 @@ def find_images(folder: str | Path) -> list[Path]:
     return [Path(path) for path in list_files(Path(folder).as_posix())]
 
 
+def encode_jpeg(image: np.ndarray, quality: int) -> bytes:
+    """uint8 (H, W, 3) RGB as a JPEG file's bytes."""
+    # The encoder weighs blue and red differently, so it must get them in its own order.
+    _, encoded = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return encoded.tobytes()
+
+
+def recompress(image: np.ndarray, quality: int) -> np.ndarray:
+    """uint8 (H, W, 3) RGB after a round trip through JPEG."""
+    decoded = cv2.imdecode(np.frombuffer(encode_jpeg(image, quality), np.uint8), cv2.IMREAD_COLOR)
+    return cv2.cvtColor(decoded, cv2.COLOR_BGR2RGB)
+
+
 def write_png(path: str | Path, array: np.ndarray) -> None:
     """Write uint8 (H, W) grey or (H, W, 3) RGB, whole or not at all."""
     pixels = cv2.cvtColor(array, cv2.COLOR_RGB2BGR) if array.ndim == 3 else array

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from hrgr_benco.data.images import recompress
 from hrgr_benco.errors import UserError, did_you_mean
 
 _NOISE_ROWS = 256
@@ -42,10 +43,7 @@ def _noise_of_variance(image: np.ndarray, variance: float, rng: np.random.Genera
 
 
 def _jpeg(image: np.ndarray, quality: float, _: np.random.Generator) -> np.ndarray:
-    # The encoder weighs blue and red differently, so it must get them in its own order.
-    bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-    encoded = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, int(quality)])[1]
-    return cv2.cvtColor(cv2.imdecode(encoded, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
+    return recompress(image, int(quality))
 
 
 def _rotate(pixels: np.ndarray, degrees: float, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:

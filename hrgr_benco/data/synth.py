@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from hrgr_benco.data.images import read_image, write_png
+from hrgr_benco.data.images import read_image, recompress, write_png
 from hrgr_benco.data.parallel import WORKERS, map_in_threads
 from hrgr_benco.data.shapes import object_shape
 from hrgr_benco.errors import UserError, did_you_mean
@@ -143,9 +143,7 @@ def _finish(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         scale = rng.uniform(0.7, 0.95)
         image = _resize(_resize(image, math.ceil(height * scale), math.ceil(width * scale)), height, width)
     if rng.random() < 0.6:
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(70, 101))]
-        _, encoded = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), quality)
-        image = cv2.cvtColor(cv2.imdecode(encoded, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
+        image = recompress(image, int(rng.integers(70, 101)))
     return image
 
 

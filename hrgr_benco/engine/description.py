@@ -13,36 +13,32 @@ from torch.utils.flop_counter import FlopCounterMode
 from hrgr_benco import __version__
 from hrgr_benco.config.settings import ScoringSettings
 from hrgr_benco.engine.detector import Detector
+from hrgr_benco.engine.saved_maps import benco_geometry_of
 from hrgr_benco.metrics import THRESHOLD
 from hrgr_benco.ops.backend import use_backend
+from hrgr_benco.report.results import PROVENANCE
 
 FORMAT_VERSION = 1
-_PROVENANCE = ("training_data", "training", "starting_weights", "checkpoint_choice")
 
 
 def describe_protocol(settings: ScoringSettings, detector: Detector | None) -> dict[str, Any]:
     """What is unknown, as for saved maps and foreign checkpoints, is None."""
     provenance = detector.checkpoint.provenance if detector else {}
     needs = dict(provenance.get("model_needs", {}))
-    resizing = None
+    asked = detector.checkpoint.geometry if detector else benco_geometry_of(settings)
     if detector:
-        asked = detector.checkpoint.geometry
-        assert asked
-        resizing = {"mode": asked.resize, "image_size": asked.image_size}
         if detector.geometry != asked:
             needs["input"] = f"{detector.geometry.resize} {detector.geometry.image_size}"
         if detector.checkpoint.stock_inputs and detector.spec.needs_targets:
             needs["preprocessing"] = "stock BenCo's"
-    elif settings.protocol == "benco":
-        resizing = {"mode": settings.chosen_resize or "square", "image_size": settings.image_size or 512}
     return {
         "name": settings.protocol,
         "threshold": THRESHOLD,
         "scoring_resolution": "original" if settings.protocol == "original" else "network input",
         "image_score": settings.image_score,
         "precision": settings.precision if detector else None,
-        "resizing": resizing,
-        **{key: provenance.get(key) for key in _PROVENANCE},
+        "resizing": {"mode": asked.resize, "image_size": asked.image_size} if asked else None,
+        **{key: provenance.get(key) for key in PROVENANCE},
         "model_needs": needs,
         "versions": {
             "hrgr_benco": __version__,

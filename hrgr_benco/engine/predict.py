@@ -16,7 +16,7 @@ import torch
 
 from hrgr_benco.config.settings import PredictSettings
 from hrgr_benco.data.geometry import scaled
-from hrgr_benco.data.images import find_images, write_png
+from hrgr_benco.data.images import encode_jpeg, find_images, write_png
 from hrgr_benco.data.parallel import map_in_threads
 from hrgr_benco.engine.detector import Detector, read_photo
 from hrgr_benco.engine.progress import Progress
@@ -84,9 +84,8 @@ def _shrunk(picture: np.ndarray, side: int) -> np.ndarray:
 
 
 def _write_jpeg(folder: Path, name: str, picture: np.ndarray) -> str:
-    _, encoded = cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90])
     with atomic_write(folder / name) as file:
-        file.write(encoded.tobytes())
+        file.write(encode_jpeg(picture, 90))
     return name
 
 

@@ -7,11 +7,13 @@ from pathlib import Path, PurePosixPath
 import cv2
 import numpy as np
 
+from hrgr_benco.config.settings import ScoringSettings
 from hrgr_benco.data.geometry import Geometry
 from hrgr_benco.data.images import DEEP_MODES, decode_rgb, find_images, open_image, turn_upright
 from hrgr_benco.data.masks import Header, read_header, read_mask
 from hrgr_benco.data.samples import Problem, Sample, SampleSet, UnusableFile
 from hrgr_benco.data.vetting import examine
+from hrgr_benco.metrics import full_scale
 
 _LARGEST_COLOUR_DIFFERENCE = 16
 
@@ -37,6 +39,13 @@ def read_map(path: Path) -> np.ndarray:
     return np.ascontiguousarray(colours[..., 1])
 
 
+def benco_geometry_of(settings: ScoringSettings) -> Geometry | None:
+    """The network input that BenCo's protocol scores saved maps at. No checkpoint tells, so the flags do."""
+    if settings.protocol != "benco":
+        return None
+    return Geometry(settings.chosen_resize or "square", settings.image_size or 512)
+
+
 class SavedMaps:
     """An image `sub/a.jpg` has the map `a.jpg.png` or `a.png`. Among several, the most similar folder wins."""
 
@@ -54,7 +63,8 @@ class SavedMaps:
             for file in candidates
             if file not in (sample.image, sample.mask)
         }
-        best = [file for file, rank in ranks.items() if rank == max(ranks.values())]
+        top = max(ranks.values(), default=None)
+        best = [file for file, rank in ranks.items() if rank == top]
         if len(best) != 1:
             cause = f"its map could be {best[0]} or {best[1]}" if best else f"no map {name.stem}.png in {self.folder}"
             raise UnusableFile(sample.image, cause)
@@ -104,7 +114,7 @@ class SavedMaps:
         if benco_geometry and benco_geometry.resize == "square":
             truth = cv2.resize(truth, (benco_geometry.image_size,) * 2, interpolation=cv2.INTER_NEAREST)
         if probability.shape != truth.shape:
-            scale = np.float32(255 if probability.dtype == np.uint8 else 1)
+            scale = np.float32(full_scale(probability))
             probability = cv2.resize(probability / scale, truth.shape[::-1])
         corner = np.s_[: benco_geometry.image_size, : benco_geometry.image_size] if benco_geometry else np.s_[:]
         return probability[corner], truth[corner]

@@ -2,6 +2,7 @@
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,27 +19,19 @@ from hrgr_benco.engine.loading import make_loader
 from hrgr_benco.engine.progress import Progress
 from hrgr_benco.engine.world import World
 from hrgr_benco.errors import UserError
-from hrgr_benco.metrics import as_bytes, image_score, score_map
+from hrgr_benco.metrics import as_bytes, full_scale, image_score, score_map
 
 Row = dict[str, Any]
 
 
+@dataclass(frozen=True)
 class Scorer:
     """Scores maps of one set, and keeps them under `maps_dir` for the gallery if that is given."""
 
-    def __init__(
-        self,
-        found: SampleSet,
-        benco_protocol: bool = False,
-        use_head: bool = False,
-        maps_dir: Path | None = None,
-    ) -> None:
-        self.found, self.benco_protocol, self.use_head, self.maps_dir = (
-            found,
-            benco_protocol,
-            use_head,
-            maps_dir,
-        )
+    found: SampleSet
+    benco_protocol: bool = False
+    use_head: bool = False
+    maps_dir: Path | None = None
 
     def row(self, sample: Sample, probability: np.ndarray, truth: np.ndarray, head_score: float | None = None) -> Row:
         if self.use_head and head_score is None:
@@ -48,7 +41,7 @@ class Scorer:
         if row["label"]:
             row |= score_map(probability, truth)
             if self.benco_protocol:
-                row |= benco_scores(probability / 255 if probability.dtype == np.uint8 else probability, truth)
+                row |= benco_scores(probability / full_scale(probability), truth)
         if self.maps_dir:
             row |= {
                 "image": str(sample.image),

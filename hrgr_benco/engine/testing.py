@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from hrgr_benco.config.settings import TestSettings
-from hrgr_benco.data.geometry import Geometry
 from hrgr_benco.data.parallel import map_in_threads
 from hrgr_benco.data.samples import SampleSet
 from hrgr_benco.engine.description import FORMAT_VERSION, describe_model, describe_protocol
 from hrgr_benco.engine.detector import Detector
-from hrgr_benco.engine.saved_maps import SavedMaps
+from hrgr_benco.engine.saved_maps import SavedMaps, benco_geometry_of
 from hrgr_benco.engine.scoring import Row, Scorer, in_set_order, score_detector
 from hrgr_benco.engine.sets import content_fingerprint, image_marks, open_all, require_testable, vet_all
 from hrgr_benco.engine.world import World, join_world, out_of_memory_advice
@@ -28,11 +27,9 @@ MEMORY_ADVICE = "Lower --test_batch_size or --image_size, or use --precision bf1
 
 
 def _score_saved_maps(maps: SavedMaps, scorer: Scorer, settings: TestSettings, world: World) -> list[Row]:
-    geometry = Geometry(settings.chosen_resize or "square", settings.image_size or 512)
+    geometry = benco_geometry_of(settings)
     rows = map_in_threads(
-        lambda sample: scorer.row(
-            sample, *maps.pair(sample, scorer.found.name, geometry if scorer.benco_protocol else None)
-        ),
+        lambda sample: scorer.row(sample, *maps.pair(sample, scorer.found.name, geometry)),
         scorer.found.samples[world.rank :: world.size],
     )
     return in_set_order(list(rows), scorer.found, world)

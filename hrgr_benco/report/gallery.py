@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from hrgr_benco.data.images import read_image
+from hrgr_benco.data.images import encode_jpeg, read_image
 from hrgr_benco.errors import UserError
 from hrgr_benco.report.comparison import Comparison
 from hrgr_benco.report.fairness import same_images
@@ -47,8 +47,7 @@ def _thumbnail(candidates: Sequence[Path | None]) -> str | None:
             continue
         scale = min(1, _THUMBNAIL_SIDE / max(pixels.shape[:2]))
         size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
-        small = cv2.cvtColor(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2BGR)
-        return data_uri(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes(), "jpeg")
+        return data_uri(encode_jpeg(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), 85), "jpeg")
     return None
 
 

@@ -5,21 +5,19 @@ from typing import Any
 import cv2
 import numpy as np
 
+from hrgr_benco.metrics import full_scale
+
 _STRIP_ROWS = 128
 _TINT = np.array([255, 32, 32], np.float32)
 _FULL_TINT_OPACITY = 0.65
 _BORDER, _EDGE, _NODE = (255, 235, 60), (0, 220, 255), (255, 40, 40)
 
 
-def _full_scale(probability: np.ndarray) -> int:
-    return 255 if probability.dtype == np.uint8 else 1
-
-
 def overlay(image: np.ndarray, probability: np.ndarray) -> np.ndarray:
     """An RGB uint8 image (H, W, 3) tinted red in proportion to a map (H, W), float32 in 0..1 or uint8."""
     if probability.shape != image.shape[:2]:
         raise ValueError(f"A map of shape {probability.shape} does not fit an image of shape {image.shape}.")
-    opacity = np.float32(_FULL_TINT_OPACITY / _full_scale(probability))
+    opacity = np.float32(_FULL_TINT_OPACITY / full_scale(probability))
     tinted = np.empty(image.shape, np.uint8)
     for top in range(0, len(image), _STRIP_ROWS):
         rows = slice(top, top + _STRIP_ROWS)
@@ -32,7 +30,7 @@ def suspect_regions(probability: np.ndarray, threshold: float = 0.5, limit: int 
 
     Each has its `box` as [left, top, width, height], its `area` in pixels, `mean_score` and `peak_score`.
     """
-    scale = _full_scale(probability)
+    scale = full_scale(probability)
     above = (probability > threshold * scale).view(np.uint8)
     _, labels, stats, _ = cv2.connectedComponentsWithStats(above, connectivity=8)
     regions = []

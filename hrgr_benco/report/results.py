@@ -13,7 +13,7 @@ from hrgr_benco.errors import UserError, did_you_mean
 from hrgr_benco.report.csv_text import read_csv
 from hrgr_benco.report.scores import PIXEL_SCORES
 
-_PROVENANCE = ("training_data", "training", "checkpoint_choice", "starting_weights")
+PROVENANCE = ("training_data", "training", "starting_weights", "checkpoint_choice")
 
 
 class _Model(pydantic.BaseModel):
@@ -135,7 +135,7 @@ def _read_test(folder: Path) -> Result:
 
 def _same_model(first: Result, second: Result) -> bool:
     return all(first.model[key] == second.model[key] for key in ("name", "arguments")) and all(
-        first.protocol.get(key) == second.protocol.get(key) for key in _PROVENANCE
+        first.protocol.get(key) == second.protocol.get(key) for key in PROVENANCE
     )
 
 
